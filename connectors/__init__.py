@@ -1,0 +1,1 @@
+"""One folder per scheduler, each turning its output into facts."""

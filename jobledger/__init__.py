@@ -1,0 +1,1 @@
+"""Live, exact job accounting for HTCondor, Slurm, Azure Batch and HPC Pack."""

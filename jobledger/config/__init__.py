@@ -1,0 +1,81 @@
+"""The config file."""
+
+import os
+import tomllib
+from datetime import tzinfo
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from jobledger.config.clickhouse import ClickHouseSettings
+from jobledger.config.kafka import KafkaSettings
+from jobledger.config.web import WebSettings
+from jobledger.connectors.base import SourceSettings, connector_modules
+from jobledger.schemas.errors import UsageError
+from jobledger.schemas.times import zone_named
+
+
+def default_data_folder() -> Path:
+    return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share") / "jobledger"
+
+
+class Config(Struct, forbid_unknown_fields=True, kw_only=True):
+    data: Path = msgspec.field(default_factory=default_data_folder)
+    timezone: str | None = None
+    kafka: KafkaSettings | None = None
+    clickhouse: ClickHouseSettings | None = None
+    web: WebSettings | None = None
+    sources: list[SourceSettings] = []
+
+    @property
+    def zone(self) -> tzinfo | None:
+        return zone_named(self.timezone) if self.timezone else None
+
+
+def load_config(path: Path | None, data: Path | None = None) -> Config:
+    config = Config() if path is None else _read(path)
+    if data is not None:
+        config.data = data.absolute()
+    return config
+
+
+def _read(path: Path) -> Config:
+    folder = path.absolute().parent
+
+    def relative_path(kind: type, value: Any) -> Path:
+        if kind is not Path or not isinstance(value, str):
+            raise TypeError("Expected a path in quotes")
+        return folder / Path(value).expanduser()
+
+    place = ""
+    try:
+        table = tomllib.loads(path.read_text("utf-8-sig"))
+        source_tables = msgspec.convert(table.pop("source", []), list[dict[str, Any]])
+        if "sources" in table:
+            raise ValueError("unknown key `sources`: write one [[source]] table for each")
+        config = msgspec.convert(table, Config, dec_hook=relative_path)
+        kinds = _source_kinds() if source_tables else {}
+        for source in source_tables:
+            place = f"source {source.get('name', len(config.sources) + 1)!r}: "
+            if (kind := str(source.get("kind"))) not in kinds:
+                raise ValueError(f"`kind` must be one of {', '.join(kinds)}")
+            settings = msgspec.convert(source, kinds[kind], dec_hook=relative_path)
+            if not settings.name or any(settings.name == other.name for other in config.sources):
+                raise ValueError("each source needs a name of its own")
+            config.sources.append(settings)
+        place = ""
+        if config.timezone:
+            zone_named(config.timezone)
+    except OSError as error:
+        raise UsageError(f"cannot read the config {path}: {error.strerror}") from None
+    except (ValueError, msgspec.ValidationError, UsageError) as error:
+        message = str(error).replace("Object contains unknown field", "unknown key")
+        raise UsageError(f"{path}: {place}{message.replace('`$.', '`')}") from None
+    return config
+
+
+def _source_kinds() -> dict[str, type[SourceSettings]]:
+    types = [module.Settings for module in connector_modules("settings").values()]
+    return {settings.__struct_config__.tag: settings for settings in types}

@@ -1,0 +1,87 @@
+"""Keeps one scheduler under one source name, however its input arrives.
+
+Input states an *identity*, such as an access point's host name. With no `--source`, that is also
+the source's name, until a configured source shows the same identity and takes its jobs over.
+"""
+
+import logging
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from fcntl import LOCK_EX, flock
+from typing import Any
+
+from jobledger.maintenance import rename_source
+from jobledger.schemas.errors import UsageError
+from jobledger.session import Session
+from jobledger.statefiles import read_state, write_state
+
+log = logging.getLogger(__name__)
+
+
+class SourceNames:
+    """`sources.json`: by scheduler and name, the identities seen and how it got the name."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._path = session.config.data / "sources.json"
+        self._claiming = threading.Lock()
+
+    def default_name(self, scheduler: str, identity: str) -> str:
+        """The name for input given without `--source`. `identity` is empty if it states none."""
+        with self._sources(scheduler) as sources:
+            names = [
+                name
+                for name, source in sources.items()
+                if not identity or identity in source["identities"]
+            ]
+            if identity in names:
+                return identity
+            if len(names) > 1:
+                raise UsageError(
+                    f"this input could belong to {' or '.join(sorted(names))}: name it with --source"
+                )
+            if not names:
+                # Input that states no identity went before, and there is nothing else it can be.
+                is_nameless = len(sources) == 1 and not next(iter(sources.values()))["identities"]
+                names = list(sources) if is_nameless else [identity or scheduler]
+            _note(sources, names[0], identity, is_chosen=False)
+            return names[0]
+
+    def record(self, scheduler: str, name: str, identity: str) -> None:
+        """Input was given a name with `--source`."""
+        with self._sources(scheduler) as sources:
+            _note(sources, name, identity, is_chosen=True)
+
+    def claim(self, scheduler: str, name: str, identity: str) -> None:
+        """A configured source has shown its identity."""
+        with self._claiming:
+            with self._sources(scheduler) as sources:
+                _note(sources, name, identity, is_chosen=True)
+                unnamed = [
+                    other
+                    for other, source in sources.items()
+                    if not source["is_chosen"] and source["identities"] in ([identity], [])
+                ]
+            for other in unnamed:
+                log.info("Source %s takes over the jobs that were ingested as %s", name, other)
+                if rename_source(self._session, other, name):
+                    with self._sources(scheduler) as sources:
+                        sources.pop(other, None)
+
+    @contextmanager
+    def _sources(self, scheduler: str) -> Iterator[dict[str, Any]]:
+        with self._path.with_suffix(".lock").open("a") as lock:
+            flock(lock, LOCK_EX)
+            state = read_state(self._path)
+            before = repr(state)
+            yield state.setdefault(scheduler, {})
+            if repr(state) != before:
+                write_state(self._path, state)
+
+
+def _note(sources: dict[str, Any], name: str, identity: str, *, is_chosen: bool) -> None:
+    source = sources.setdefault(name, {"identities": [], "is_chosen": False})
+    source["is_chosen"] = source["is_chosen"] or is_chosen
+    if identity and identity not in source["identities"]:
+        source["identities"].append(identity)

@@ -1,0 +1,98 @@
+"""Polls the configured sources, and saves each position once its facts are durable."""
+
+import logging
+import threading
+from collections.abc import Callable
+from typing import Final
+from urllib.parse import quote
+
+from jobledger.connectors.base import Context, SourceSettings, Stream, sibling_module
+from jobledger.naming import SourceNames
+from jobledger.schemas.batch import Batch
+from jobledger.schemas.errors import LedgerError, UnavailableError
+from jobledger.session import Session
+from jobledger.statefiles import read_state, write_state
+
+log = logging.getLogger(__name__)
+
+MAX_RETRY_DELAY: Final = 30
+TRIES_WHEN_ONCE: Final = 3
+
+
+class Poller:
+    def __init__(
+        self, session: Session, names: SourceNames, source: str, stream: Stream, once: bool
+    ) -> None:
+        self.label = f"{source} ({stream.name})"
+        self.failure: str | None = None
+        self.records = self.rejects = self.gaps = 0
+        self._session, self._names, self._stream, self._once = session, names, stream, once
+        file_name = f"{quote(source, safe='')}+{quote(stream.name, safe='')}.json"
+        self._position_file = session.config.data / "positions" / file_name
+        self._position = read_state(self._position_file)
+        self._said: set[str] = set()
+        self._identity: str | None = None
+
+    def run(self, stop: threading.Event) -> None:
+        tries = 0
+        while not stop.is_set():
+            try:
+                self._poll(stop)
+            except (UnavailableError, OSError) as error:
+                tries += 1
+                if self._once and tries >= TRIES_WHEN_ONCE:
+                    return self._fail(error)
+                if tries == 1:
+                    log.warning("%s: %s; trying again", self.label, error)
+                stop.wait(min(MAX_RETRY_DELAY, 0.25 * 2 ** min(tries, 8)))
+                continue
+            except LedgerError as error:
+                return self._fail(error)
+            if tries:
+                log.info("%s: working again", self.label)
+            tries = 0
+            if self._once:
+                return
+            stop.wait(self._stream.interval)
+
+    def _poll(self, stop: threading.Event) -> None:
+        for batch, position in self._stream.poll(self._position):
+            if batch.identity and batch.identity != self._identity:
+                self._names.claim(batch.scheduler, batch.source, batch.identity)
+                self._identity = batch.identity
+            if batch.facts or batch.coverage or batch.gaps or batch.rejects:
+                self._session.send([batch])
+            if position != self._position:
+                write_state(self._position_file, position)
+                self._position = position
+            self._tell(batch)
+            if stop.is_set():
+                return
+
+    def _tell(self, batch: Batch) -> None:
+        self.records += batch.records
+        self.rejects += len(batch.rejects)
+        self.gaps += len(batch.gaps)
+        for gap in batch.gaps:
+            log.warning("%s: gap: %s", self.label, gap.reason)
+        for note in set(batch.notes) - self._said:
+            log.info("%s: %s", self.label, note)
+            self._said.add(note)
+
+    def _fail(self, error: Exception) -> None:
+        self.failure = str(error)
+        log.error("%s stopped: %s", self.label, error)
+
+
+def pollers_of(session: Session, *, once: bool) -> list[Poller]:
+    names = SourceNames(session)
+    context = Context(once, session.config.zone)
+    pollers = []
+    for settings in session.config.sources:
+        streams: Callable[[SourceSettings, Context], list[Stream]]
+        streams = sibling_module(settings, "live").streams
+        pollers += [
+            Poller(session, names, settings.name, stream, once)
+            for stream in streams(settings, context)
+        ]
+    return pollers

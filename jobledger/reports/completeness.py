@@ -1,0 +1,36 @@
+"""Says what a total may be missing."""
+
+from jobledger.reports.question import Question
+from jobledger.store.ledger import Ledger
+
+_MAX_NAMED_GAPS = 5
+
+
+def missing_input(ledger: Ledger, question: Question) -> tuple[str, ...]:
+    """The gaps and rejects in the question's range."""
+    start, end = question.bounds
+    gaps = ledger.rows(f"""
+        SELECT source, started_at, ended_at, reason FROM gaps
+        WHERE toUnixTimestamp64Milli(started_at) < {end}
+            AND toUnixTimestamp64Milli(ended_at) >= {start}
+        ORDER BY started_at""")
+    notes = [
+        f"Incomplete: {source} has a gap from {since} to {until}: {reason}."
+        for source, since, until, reason in gaps[:_MAX_NAMED_GAPS]
+    ]
+    if len(gaps) > _MAX_NAMED_GAPS:
+        notes.append(f"Incomplete: {len(gaps) - _MAX_NAMED_GAPS} more gaps are in the gaps view.")
+    rejects = ledger.rows(f"""
+        SELECT source, count() FROM reject_rows FINAL
+        WHERE at IS NULL OR (at >= {start} AND at < {end}) GROUP BY source ORDER BY source""")
+    notes += [
+        f"Incomplete: {count:,} records of {source} were rejected; see the rejects view."
+        for source, count in rejects
+    ]
+    return tuple(notes)
+
+
+def unknown_size(jobs: int) -> tuple[str, ...]:
+    if not jobs:
+        return ()
+    return (f"Incomplete: {jobs:,} jobs of unknown size are not in the core hours.",)

@@ -1,0 +1,112 @@
+"""What a report is asked, from the command line or the API."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import UTC, datetime, tzinfo
+from importlib import import_module
+from typing import Final
+
+from jobledger.config import Config
+from jobledger.reports import REPORTS
+from jobledger.schemas.errors import UsageError
+from jobledger.schemas.records import FOREVER
+from jobledger.schemas.times import to_ms, zone_named
+from jobledger.store.ledger import Ledger, Table
+
+PERIODS: Final = ("hour", "day", "week", "month")
+DIMENSIONS: Final = (
+    "source", "scheduler", "account", "user", "queue", "category", "jobset_id", "job_id",
+)  # fmt: skip
+_ALIASES: Final = {"job": "job_id", "jobset": "jobset_id", "partition": "queue", "group": "account"}
+
+
+@dataclass(frozen=True)
+class Question:
+    config: Config
+    zone: tzinfo = UTC
+    by: tuple[str, ...] | None = None  # None: the report's own default
+    period: str | None = None
+    start: int | None = None
+    end: int | None = None
+    at: int | None = None
+
+    @property
+    def bounds(self) -> tuple[int, int]:
+        return self.start or 0, FOREVER if self.end is None else self.end
+
+    def groups(self, default: tuple[str, ...], allowed: Collection[str] = DIMENSIONS) -> list[str]:
+        """The columns to group by: checked, and so safe to put into SQL."""
+        for name in self.by or ():
+            if name not in allowed:
+                raise UsageError(f"cannot group by {name!r}: --by takes {', '.join(allowed)}")
+        return list(default if self.by is None else self.by)
+
+
+def parse_question(
+    config: Config,
+    *,
+    by: str | None = None,
+    period: str | None = None,
+    start: str | None = None,
+    end: str | None = None,
+    at: str | None = None,
+    timezone: str | None = None,
+) -> Question:
+    zone = zone_named(timezone) if timezone else config.zone or UTC
+    if period and period not in PERIODS:
+        raise UsageError(f"unknown period {period!r}: --period takes {', '.join(PERIODS)}")
+    names = [name.strip().lower() for name in (by or "").split(",") if name.strip()]
+    question = Question(
+        config,
+        zone,
+        None if by is None else tuple(dict.fromkeys(_ALIASES.get(name, name) for name in names)),
+        period or None,
+        parse_time(start, zone, "--from"),
+        parse_time(end, zone, "--to"),
+        parse_time(at, zone, "--at"),
+    )
+    if question.bounds[0] >= question.bounds[1]:
+        raise UsageError(
+            f"the range is empty: --to is exclusive, so give one later than {start or 1970}"
+        )
+    return question
+
+
+def parse_time(text: str | None, zone: tzinfo, option: str) -> int | None:
+    """ISO 8601 in `zone` unless it has an offset; a month or year alone; or Unix seconds."""
+    if not text:
+        return None
+    text = text.strip()
+    if re.fullmatch(r"@?\d{9,10}(\.\d+)?", text):
+        return round(float(text.lstrip("@")) * 1000)
+    completed = text + {4: "-01-01", 7: "-01"}.get(len(text), "")
+    try:
+        moment = datetime.fromisoformat(completed)
+        if not 1970 <= moment.year < 2300:
+            raise ValueError
+    except ValueError:
+        raise UsageError(
+            f"{option} {text!r} is not a time: type it like 2027-01-31 or 2027-01-31T08:00"
+        ) from None
+    return to_ms(moment if moment.tzinfo else moment.replace(tzinfo=zone))
+
+
+def answer(name: str, ledger: Ledger, question: Question) -> Table:
+    if name not in REPORTS:
+        raise UsageError(f"unknown report {name!r}: choose from {', '.join(REPORTS)}")
+    if question.at is not None and name != "queue":
+        raise UsageError("--at is for the queue report: give this one --from and --to")
+    table: Table = import_module(f"jobledger.reports.{name}").report(ledger, question)
+    if table.rows:
+        return table
+    return table._replace(notes=(*table.notes, _why_empty(ledger, question)))
+
+
+def _why_empty(ledger: Ledger, question: Question) -> str:
+    from jobledger.reports.periods import data_range, label
+
+    if (stored := data_range(ledger)) is None:
+        return "The ledger is empty: fill it with `jobledger ingest` or `jobledger run`."
+    first, last = (label(at, "day", question.zone) for at in stored)
+    return f"No rows. The ledger has data from {first} to {last}: try --from {first} without --to."

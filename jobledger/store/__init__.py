@@ -1,0 +1,1 @@
+"""ClickHouse: in process or on a server, and the ledger kept in it."""

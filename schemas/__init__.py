@@ -1,0 +1,1 @@
+"""Facts, records and stored formats. Imports nothing else of jobledger."""

@@ -1,0 +1,34 @@
+-- Each source's stretches of unbroken observation. An interval counts as far as every shard has
+-- stored it, and intervals that overlap are joined.
+CREATE OR REPLACE VIEW raw_coverage AS
+SELECT source, stretch.1 AS covered_from, stretch.2 AS covered_to
+FROM (
+    SELECT source, arrayFold(
+        (done, next) -> if(notEmpty(done) AND next.1 <= done[-1].2,
+            arrayPushBack(arrayPopBack(done), (done[-1].1, greatest(done[-1].2, next.2))),
+            arrayPushBack(done, next)),
+        arraySort(groupArray((start, reached))), CAST([], 'Array(Tuple(Int64, Int64))')
+    ) AS stretches
+    FROM (
+        SELECT source, start, min(end) AS reached FROM heartbeats FINAL
+        GROUP BY source, stream, start, shards HAVING count() = shards
+    )
+    GROUP BY source
+) ARRAY JOIN stretches AS stretch;
+
+CREATE OR REPLACE VIEW coverage AS
+SELECT source,
+    fromUnixTimestamp64Milli(covered_from, 'UTC') AS started_at,
+    fromUnixTimestamp64Milli(covered_to, 'UTC') AS ended_at
+FROM raw_coverage;
+
+CREATE OR REPLACE VIEW gaps AS
+SELECT source, stream,
+    fromUnixTimestamp64Milli(start, 'UTC') AS started_at,
+    fromUnixTimestamp64Milli(end, 'UTC') AS ended_at, reason
+FROM gap_rows FINAL;
+
+CREATE OR REPLACE VIEW rejects AS
+SELECT source, origin, reason, nullIf(r.excerpt, '') AS excerpt,
+    fromUnixTimestamp64Milli(r.at, 'UTC') AS at
+FROM reject_rows AS r FINAL;

@@ -1,0 +1,1 @@
+"""From facts to records: the timeline function, the shared step and its two runners."""

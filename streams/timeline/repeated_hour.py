@@ -1,0 +1,27 @@
+"""Settles events whose local time occurs twice, when clocks go back."""
+
+from jobledger.schemas.facts import EITHER, Fact
+from jobledger.streams.factset import in_order
+from jobledger.streams.timeline.model import SLACK
+
+
+def settle_repeated_hour(facts: list[Fact]) -> list[Fact]:
+    """Take the earlier reading, until another witness shows the same event at the later one."""
+    settled = {fact for fact in facts if fact[2] != EITHER}
+    witnessed = {(fact[0] // 1000, fact[2]) for fact in settled}
+    nearby = range(-SLACK // 1000, SLACK // 1000 + 1)
+
+    def has_twin(at: int, kind: int) -> bool:
+        return any((at // 1000 + offset, kind) in witnessed for offset in nearby)
+
+    has_gone_back = False
+    for at, lap, kind, *rest in facts:
+        if kind != EITHER:
+            continue
+        shift, real_kind, *fields = rest
+        is_later = not has_twin(at, real_kind) and (
+            has_gone_back or has_twin(at + shift, real_kind)
+        )
+        has_gone_back = has_gone_back or is_later
+        settled.add((at + shift if is_later else at, lap, real_kind, *fields))
+    return in_order(settled)
