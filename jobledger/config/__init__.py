@@ -4,13 +4,18 @@ import os
 import tomllib
 from datetime import tzinfo
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 from msgspec import Struct
 
+from jobledger.config.apel import ApelSettings
+from jobledger.config.charging import Benchmark, ChargeSettings, Project, Rate, check_unique
 from jobledger.config.clickhouse import ClickHouseSettings
+from jobledger.config.feeds import FeedSettings
 from jobledger.config.kafka import KafkaSettings
+from jobledger.config.metrics import MetricsSettings
+from jobledger.config.watchdog import WatchdogSettings
 from jobledger.config.web import WebSettings
 from jobledger.connectors.base import SourceSettings, connector_modules
 from jobledger.schemas.errors import UsageError
@@ -27,7 +32,24 @@ class Config(Struct, forbid_unknown_fields=True, kw_only=True):
     kafka: KafkaSettings | None = None
     clickhouse: ClickHouseSettings | None = None
     web: WebSettings | None = None
+    metrics: MetricsSettings | None = None
+    keep_days: Annotated[int, msgspec.Meta(ge=1)] | None = None
     sources: list[SourceSettings] = []
+    feeds: FeedSettings = msgspec.field(default_factory=FeedSettings)
+    watchdog: WatchdogSettings | None = None
+    charges: ChargeSettings | None = None
+    rates: list[Rate] = msgspec.field(name="rate", default_factory=list)
+    benchmarks: list[Benchmark] = msgspec.field(name="benchmark", default_factory=list)
+    projects: list[Project] = msgspec.field(name="project", default_factory=list)
+    apel: ApelSettings | None = None
+
+    def __post_init__(self) -> None:
+        check_unique(self.rates, "rate")
+        check_unique(self.benchmarks, "benchmark")
+        if self.rates and self.charges is None:
+            raise ValueError('a [[rate]] needs a [charges] table, with currency = "EUR" or another')
+        if self.watchdog:
+            self.watchdog.check_budgets({it.name for it in self.projects}, bool(self.rates))
 
     @property
     def zone(self) -> tzinfo | None:

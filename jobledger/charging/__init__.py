@@ -1,0 +1,1 @@
+"""Rates, projects, bills and closed statements."""
