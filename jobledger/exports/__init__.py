@@ -1,0 +1,1 @@
+"""Files and messages for other accounting systems."""
