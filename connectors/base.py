@@ -74,10 +74,12 @@ class InputFile:
     path: Path
     name: str  # for messages and rejects
 
-    def open(self) -> BinaryIO:
-        if self.path.suffix.lower() == ".gz":
+    def open(self, buffering: int = -1) -> BinaryIO:
+        with self.path.open("rb") as file:
+            is_compressed = file.read(2) == b"\x1f\x8b"
+        if is_compressed:
             return cast(BinaryIO, gzip.open(self.path))
-        return self.path.open("rb")
+        return cast(BinaryIO, self.path.open("rb", buffering))
 
     def head(self, size: int = 65536) -> bytes:
         with self.open() as file:

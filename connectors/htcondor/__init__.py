@@ -1,0 +1,1 @@
+"""HTCondor: event logs, history and the schedd."""

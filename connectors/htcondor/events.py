@@ -1,0 +1,157 @@
+"""What each event means, whichever format it was written in."""
+
+from collections.abc import Mapping
+from typing import Any, Final, TypeAlias
+
+from jobledger.schemas import facts
+from jobledger.schemas.facts import IF_EXECUTING, NO_LATER, Fact
+
+SCHEDULER: Final = "htcondor"
+LAST_EVENT_NUMBER: Final = 48
+ACCESS_POINT_UNIVERSES: Final = (7, 12)  # scheduler and local
+# A run's first event normally comes within this time of its start.
+_PROMPT: Final = 60_000
+
+# The arguments of `facts.used` after the time.
+Usage: TypeAlias = tuple[Any, ...]
+
+
+class Laps:
+    """Orders a job's events within one second. Fractions are dropped, because the same event is
+    often in one log with them and in another without."""
+
+    def __init__(self, saved: Mapping[str, list[int]] | None = None) -> None:
+        self.recent: dict[str, list[int]] = {job: [*it] for job, it in (saved or {}).items()}
+
+    def lap(self, job: str, at: int, *, opens: bool) -> int:
+        """`opens` for a release, input transfer, execution or suspension."""
+        state = self.recent.get(job)
+        if state is None or state[0] != at:
+            return 0
+        if opens and state[2]:
+            state[1:] = state[1] + 1, 0
+        return state[1]
+
+    def note_close(self, job: str, at: int, lap: int) -> None:
+        """After the end of a run or a suspension, or a hold."""
+        self.recent[job] = [at, lap, 1]
+
+    def prune(self, now: int) -> None:
+        self.recent = {job: it for job, it in self.recent.items() if abs(it[0] - now) <= 10_000}
+
+
+def terminated(at: int, lap: int, exit_code: int | None, usage: Usage) -> list[Fact]:
+    """`exit_code` is None after a signal."""
+    state = "completed" if exit_code == 0 else "failed"
+    if usage[3] is None and not (usage[0] or usage[1]):
+        usage = (None, None, *usage[2:])  # jobs on the access point log zero CPU whatever they use
+    return [
+        (at, lap, facts.RUN_ENDED, state, facts.EXACT),
+        (at, lap, facts.USED, *usage),
+        (at, lap, facts.FINISHED, state, exit_code, True, False),
+    ]
+
+
+def evicted(at: int, lap: int, is_requeue: bool, reason: str, usage: Usage) -> list[Fact]:
+    outcome = "requeued" if is_requeue else "evicted"
+    if reason.startswith("via condor_rm"):
+        outcome = "removed"
+    elif reason.startswith("via condor_hold"):
+        outcome = "held"
+    return [facts.run_ended(at, outcome, lap=lap), (at, lap, facts.USED, *usage)]
+
+
+def shadow_failed(at: int, lap: int) -> list[Fact]:
+    return [facts.run_ended(at, "evicted", lap=lap)]
+
+
+def not_executable(at: int, lap: int) -> list[Fact]:
+    return [facts.broken(at, True, lap=lap), facts.run_ended(at, "evicted", lap=lap)]
+
+
+def aborted(at: int, lap: int) -> list[Fact]:
+    return [
+        facts.run_ended(at, "removed", IF_EXECUTING, lap=lap),
+        facts.finished(at, "removed", lap=lap),
+    ]
+
+
+def held(at: int, lap: int) -> list[Fact]:
+    return [facts.run_ended(at, "held", IF_EXECUTING, lap=lap), facts.waiting(at, "held", lap=lap)]
+
+
+def remote_error(at: int, lap: int, is_critical: bool, message: str) -> list[Fact]:
+    if not is_critical:
+        return []
+    # The execute event is written before the starter tries to start the job.
+    never_executed = message.startswith(("Failed to execute", "Failed to open"))
+    return [facts.broken(at, never_executed, lap=lap)]
+
+
+def disconnected(at: int, lap: int, reason: str) -> list[Fact]:
+    # A restarted schedd writes this when it is back, not when it stopped.
+    return [facts.disconnected(at, was_alive="schedd" not in reason, lap=lap)]
+
+
+def reconnect_failed(at: int, lap: int) -> list[Fact]:
+    return [facts.disconnected(at, False, lap=lap), facts.run_ended(at, "lost", NO_LATER, lap=lap)]
+
+
+def job_ad(at: int, lap: int, trigger: int | None, ad: Mapping[str, Any]) -> list[Fact]:
+    """The attributes that came with an event. Names are in lower case."""
+    submitted, started = _time(ad.get("qdate")), _time(ad.get("jobcurrentstartdate"))
+    said = []
+    if submitted and submitted <= (started or submitted):
+        said.append(facts.submitted(submitted))
+    description = described(max(submitted, started or 0) if submitted else at, 0, ad)
+    if any(field is not None for field in description[4:]):
+        said.append(description)
+    cpu_user, cpu_system = _time(ad.get("remoteusercpu")), _time(ad.get("remotesyscpu"))
+    if trigger == 0 and ad.get("jobstatus") == 5:
+        said.append(facts.waiting(at, "held", lap=lap))
+    elif trigger in (1, 6, 40) and started and started <= at + 1000:
+        is_late_start = trigger != 6 and at > started + _PROMPT and ad.get("type", 1) <= 3
+        said.append(facts.run(min(started, at), alive_at=at if is_late_start else None))
+        if trigger == 6 and (cpu_user or cpu_system):
+            said.append(facts.progress(at, started, cpu_user or 0, cpu_system or 0))
+    elif trigger in (7, 9, 12) and (cpu_user or cpu_system):
+        said.append(facts.used(at, cpu_user or 0, cpu_system or 0, lap=lap))
+    return said
+
+
+def described(at: int, authority: int, ad: Mapping[str, Any]) -> Fact:
+    owner = _text(ad.get("owner"))
+    is_on_access_point = ad.get("jobuniverse") in ACCESS_POINT_UNIVERSES
+    return facts.described(
+        at,
+        authority,
+        user=owner,
+        account=_text(ad.get("acctgroup")) or _group_of(ad, owner),
+        name=_text(ad.get("dagnodename")) or _text(ad.get("jobbatchname")),
+        cores=_amount(ad.get("requestcpus")),
+        gpus=_amount(ad.get("requestgpus")),
+        memory_mb=_amount(ad.get("requestmemory")),
+        category="access_point" if is_on_access_point else None,
+    )
+
+
+def _group_of(ad: Mapping[str, Any], owner: str | None) -> str | None:
+    """AccountingGroup is the group and then the user, or either alone."""
+    group = _text(ad.get("accountinggroup"))
+    user = _text(ad.get("acctgroupuser")) or owner
+    if group is None or group == user:
+        return None
+    return group.removesuffix(f".{user}")
+
+
+def _text(value: Any) -> str | None:
+    return value if isinstance(value, str) and value else None
+
+
+def _amount(value: Any) -> float | None:
+    return value if isinstance(value, int | float) and 0 <= value < 1e12 else None
+
+
+def _time(seconds: Any) -> int | None:
+    """A time or duration in milliseconds. HTCondor writes 0 for none."""
+    return round(seconds * 1000) if _amount(seconds) and seconds < 7e9 else None

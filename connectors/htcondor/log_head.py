@@ -1,0 +1,114 @@
+"""What the beginning of an event log tells: which file it is, whose, its year and its zone."""
+
+import re
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from hashlib import sha256
+from typing import Final, NamedTuple
+
+from jobledger.connectors.base import InputFile
+from jobledger.connectors.following import whole_records
+from jobledger.connectors.htcondor import text_bodies, text_log
+from jobledger.connectors.htcondor.clock import Clock, offset_shown
+from jobledger.schemas.times import from_ms
+
+_HEADING: Final = re.compile(rb"(?:^|\n|\xbf)" + text_log.HEADING + rb"(.*)")
+_HEADER: Final = re.compile(
+    rb"Global JobLog: ctime=(\d{1,10}) id=(\S*) sequence=(\d+) size=(\d+)(?: .*?\boffset=(\d+))?"
+)
+_SUBMIT_HOST: Final = re.compile(rb"(?m)^000 \(.{20,60} Job submitted from host: (<.*)")
+_YEARLESS_DATE: Final = re.compile(rb"\n\d\d\d \(\d+\.\d+\.\d+\) (\d\d/\d\d) ")
+
+
+class Header(NamedTuple):
+    """The 008 event with which each file of a global log begins."""
+
+    created_at: int
+    id: str
+    sequence: int
+    size: int  # 0 until the file is rotated
+    offset: int  # bytes in all earlier files
+
+
+def is_event_log(head: bytes) -> bool:
+    return _HEADING.search(head) is not None
+
+
+def header_of(head: bytes) -> Header | None:
+    heading = _HEADING.search(head)
+    match = _HEADER.match(heading[6]) if heading and heading[1] == b"008" else None
+    if match is None:
+        return None
+    created, identity, sequence, size, offset = match.groups(b"0")
+    return Header(
+        int(created) * 1000, text_bodies.text(identity), int(sequence), int(size), int(offset)
+    )
+
+
+def file_identity(head: bytes) -> str | None:
+    """The header's id, as its other bytes are rewritten at rotation; else the first event."""
+    end = head.find(b"\n...")
+    if end < 0:
+        return None
+    header = header_of(head)
+    return header.id if header and header.id else sha256(head[:end]).hexdigest()[:32]
+
+
+def access_point(data: bytes) -> str | None:
+    match = _SUBMIT_HOST.search(data)
+    return text_bodies.host_in(match[1]) if match else None
+
+
+def utc_offset(head: bytes) -> tuple[int, timedelta] | None:
+    """The writer's offset when the file was created, which is when its first event was written.
+    The header's own time serves only until rotation replaces it."""
+    header = header_of(head)
+    headings = _HEADING.finditer(head)
+    if header is None or (header.size and not next(headings)):
+        return None
+    heading = next(headings, None)
+    if heading is None or heading[5]:
+        return None
+    clock = Clock([UTC], "")
+    clock.previous = header.created_at
+    with suppress(ValueError, KeyError):
+        rest = timedelta(milliseconds=text_bodies.MINUTES_AND_SECONDS[heading[4]])
+        offset = offset_shown(clock.wall_hour(heading[3]) + rest, header.created_at)
+        if offset is not None:
+            return header.created_at, offset
+    return None
+
+
+def lacks_year(head: bytes) -> bool:
+    heading = _HEADING.search(head)
+    return heading is not None and b"/" in heading[3]
+
+
+def latest_first_year(file: InputFile) -> int:
+    """The latest year in which the log can begin, and still end before the file was last saved."""
+    days: list[bytes] = []
+    with file.open() as stream:
+        for _, data in whole_records(stream, text_log.boundary):
+            for day in _YEARLESS_DATE.findall(b"\n" + data):
+                if not days or day != days[-1]:
+                    days.append(day)
+    # The writer's clock can be up to 14 hours ahead of UTC.
+    saved = from_ms(int(file.path.stat().st_mtime * 1000)) + timedelta(hours=14)
+    readings = {year: _follow(days, year) for year in range(saved.year, saved.year - 30, -1)}
+    allowed = [year for year, (_, last) in readings.items() if last <= saved.replace(tzinfo=None)]
+    # 29 February rules out most years.
+    return min(allowed or readings, key=lambda year: readings[year][0])
+
+
+def _follow(days: list[bytes], first_year: int) -> tuple[int, datetime]:
+    """How many of the days do not exist when read from that year on, and the last that does."""
+    clock = Clock([UTC], "")
+    clock.first_year = first_year
+    impossible, last = 0, datetime.min
+    for day in days:
+        try:
+            last = clock.wall_hour(day + b" 00")
+            clock.previous = clock.hour_start(last, b"Z")
+        except ValueError:
+            impossible += 1
+    return impossible, last

@@ -1,0 +1,271 @@
+"""Turns the events of a text log into facts."""
+
+import re
+from datetime import datetime, timedelta
+from functools import lru_cache
+from itertools import islice, repeat
+from typing import Final, NamedTuple
+
+from jobledger.connectors.htcondor import events, text_bodies
+from jobledger.connectors.htcondor.clock import Clock
+from jobledger.connectors.htcondor.events import Laps
+from jobledger.connectors.htcondor.text_bodies import MINUTES_AND_SECONDS, line
+from jobledger.schemas import facts
+from jobledger.schemas.facts import (
+    ALIVE,
+    EXECUTING,
+    LOGGED,
+    STAGING_IN,
+    STAGING_OUT,
+    SUBMITTED,
+    TRANSFER_DONE,
+    TRANSFER_QUEUED,
+    TRANSFER_STARTED,
+    Fact,
+)
+from jobledger.schemas.records import FOREVER
+
+# Event number, cluster.proc, date and hour, minutes and seconds, zone.
+HEADING: Final = (
+    rb"(\d\d\d) \((-?\d{1,10}\.-?\d{1,10})\.-?\d+\) "
+    rb"((?:\d\d/\d\d|\d{4}-\d\d-\d\d)[ T]\d\d):(\d\d:\d\d)(?:\.\d+)?(Z|[+-]\d\d:?\d\d|) "
+)
+_EVENT_START: Final = re.compile(b"\n" + HEADING)
+_END: Final = b"\n..."
+_ENDING: Final = re.compile(rb"\n\.\.\.[ \t\r]*(?:\n|$)")
+_ANY_HEADING: Final = re.compile(HEADING)
+_WITHOUT_USER_TEXT: Final = (b"001", b"005", b"006", b"010", b"011", b"040")
+_OPENING: Final = (b"001", b"010", b"013")
+_CLOSING: Final = frozenset((b"002", b"004", b"007", b"011", b"012", b"024"))
+_TRANSFERS: Final = {
+    b"Entered queue to transfer in": (STAGING_IN, TRANSFER_QUEUED),
+    b"Started transferring input f": (STAGING_IN, TRANSFER_STARTED),
+    b"Finished transferring input ": (STAGING_IN, TRANSFER_DONE),
+    b"Entered queue to transfer ou": (STAGING_OUT, TRANSFER_QUEUED),
+    b"Started transferring output ": (STAGING_OUT, TRANSFER_STARTED),
+    b"Finished transferring output": (STAGING_OUT, TRANSFER_DONE),
+}
+_MEMORY_USED: Final = re.compile(rb".*\n\s*(\d{1,12}) +- +MemoryUsage")
+
+
+class Problem(NamedTuple):
+    offset: int  # in the data
+    reason: str
+    excerpt: str
+    at: int | None
+
+
+class Parsed(NamedTuple):
+    facts: dict[str, list[Fact]]
+    events: int
+    times: tuple[int, int] | None  # of the earliest and the latest event
+    problems: list[Problem]
+
+
+def boundary(data: bytes) -> int:
+    end = len(data)
+    while (start := data.rfind(_END, 0, end)) >= 0:
+        if (match := _ENDING.match(data, start)) and match[0].endswith(b"\n"):
+            return match.end()
+        end = start
+    return 0
+
+
+def parse(data: bytes, clock: Clock, laps: Laps, *, marks_repeated_hour: bool) -> Parsed:
+    """With `marks_repeated_hour`, a time that the log cannot settle is left to other witnesses."""
+    parts = _EVENT_START.split(b"\n" + data)
+    parts[-1] = parts[-1].removesuffix(b"\n")
+    offsets: list[int] | None = None
+    problems: list[Problem] = []
+    if not _is_tidy(data, parts):
+        parts, offsets = _salvage(data, problems)
+    events_read = len(parts) // 6 + len(problems)
+    said, times, failures = _read_events(parts, clock, laps, marks_repeated_hour)
+    if failures:
+        offsets = offsets or [match.start() for match in _EVENT_START.finditer(b"\n" + data)]
+        problems += [_problem(data, offsets[index], *rest) for index, *rest in failures]
+    if times:
+        laps.prune(times[1])
+    return Parsed(said, events_read, times, problems)
+
+
+def _is_tidy(data: bytes, parts: list[bytes]) -> bool:
+    """Whether each heading has its `...`, and nothing else is there."""
+    bodies = parts[6::6]
+    return (
+        not parts[0]
+        and all(map(bytes.endswith, bodies, repeat(_END)))
+        # A torn event runs into the next one, whose heading then does not begin a line.
+        and data.count(b".000) ") <= len(bodies)
+        and data.count(b"\n...\n") <= len(bodies)
+    )
+
+
+def _salvage(data: bytes, problems: list[Problem]) -> tuple[list[bytes], list[int]]:
+    """The whole events among torn ones and stray text, laid out as `split` would; with offsets."""
+    parts, offsets = [b""], []
+    start = 0
+    for ending in [*_ENDING.finditer(data), None]:
+        end = ending.start() if ending else len(data)
+        headings = _headings(data, start, end)
+        stray = data[start : headings[0].start() if headings else end]
+        if stray.strip(b"\xef\xbb\xbf\0 \t\r\n\x1a"):
+            reason = "this is not an event, or its heading is damaged"
+            problems.append(_problem(data, start + len(stray) - len(stray.lstrip()), reason, None))
+        for heading in headings:
+            if heading is headings[-1] and ending:
+                body = data[heading.end() : end].replace(b"\r", b"")
+                parts += (*heading.groups(), body + _END)
+                offsets.append(heading.start())
+            else:
+                problems.append(_problem(data, heading.start(), "the event is cut short", None))
+        start = ending.end() if ending else end
+    return parts, offsets
+
+
+def _headings(data: bytes, start: int, end: int) -> list[re.Match[bytes]]:
+    """Within a line, a heading counts only where no user could have written an imitation."""
+    headings: list[re.Match[bytes]] = []
+    for match in _ANY_HEADING.finditer(data, start, end):
+        line_start = data.rfind(b"\n", max(start, match.start() - 1000), match.start()) + 1
+        if (
+            not headings
+            or data[match.start() - 1] in b"\n\0"
+            or headings[-1][1] in _WITHOUT_USER_TEXT
+            or (not line_start and match.start() - headings[-1].start() < 1000)
+        ):
+            headings.append(match)
+    return headings
+
+
+def _problem(data: bytes, offset: int, reason: str, at: int | None) -> Problem:
+    # Only the heading is quoted: the rest can hold a job's arguments or attributes.
+    heading = re.match(rb"[\d (.)/:TZ-]*", data[offset : offset + 60])
+    return Problem(offset, reason, heading[0].decode().strip() if heading else "", at)
+
+
+@lru_cache(maxsize=1 << 17)
+def _job_id(padded: bytes) -> str:
+    """Empty for what is not a job: the log's header, and a cluster's own events."""
+    cluster, proc = map(int, padded.split(b"."))
+    return f"{cluster}.{proc}" if cluster >= 0 and proc >= 0 else ""
+
+
+def _read_events(
+    parts: list[bytes], clock: Clock, laps: Laps, marks_repeated_hour: bool
+) -> tuple[dict[str, list[Fact]], tuple[int, int] | None, list[tuple[int, str, int | None]]]:
+    said: dict[str, list[Fact]] = {}
+    failures: list[tuple[int, str, int | None]] = []
+    recent = laps.recent
+    hour_text = zone_text = None
+    hour, hour_start = datetime.min, None
+    at, shift = clock.previous, 0
+    earliest, latest = FOREVER, 0
+    fields = islice(parts, 1, None)
+    for index, (number, padded, date_and_hour, rest, zone, body) in enumerate(
+        zip(fields, fields, fields, fields, fields, fields, strict=True)
+    ):
+        job = _job_id(padded)
+        if not job or number == b"008":
+            continue
+        try:
+            if date_and_hour != hour_text or zone != zone_text:
+                clock.previous, hour_text, shift = at, None, 0
+                hour = clock.wall_hour(date_and_hour)
+                hour_start = clock.hour_start(hour, zone)
+                hour_text, zone_text = date_and_hour, zone
+            if hour_start is None:
+                clock.previous = at
+                at, shift = clock.settle(hour + timedelta(milliseconds=MINUTES_AND_SECONDS[rest]))
+            else:
+                at = hour_start + MINUTES_AND_SECONDS[rest]
+        except (ValueError, KeyError):
+            failures.append((index, "its date or time does not exist", at))
+            continue
+        lap = 0
+        if job in recent:
+            opens = number in _OPENING or (number == b"040" and b" input " in body[:35])
+            lap = laps.lap(job, at, opens=opens)
+        new: list[Fact]
+        try:
+            if number == b"040":
+                kind, step = _TRANSFERS[body[:28]]
+                if kind == STAGING_OUT:
+                    new = [(at, lap, kind, step)]
+                else:
+                    host = text_bodies.host_in(body) if step == TRANSFER_STARTED else None
+                    new = [(at, lap, kind, step, host)]
+            elif number == b"006":
+                match = _MEMORY_USED.match(body)
+                new = [(at, lap, ALIVE, int(match[1]) if match else None)]
+            elif number == b"001":
+                new = [(at, lap, EXECUTING, *text_bodies.allocation(body))]
+            elif number == b"000":
+                new = [(at, 0, SUBMITTED, LOGGED)]
+                if body.count(b"\n") > 1:
+                    new += events.job_ad(at, 0, 0, text_bodies.submit_notes(body))
+            elif number == b"005":
+                code = text_bodies.exit_code(body)
+                new = events.terminated(at, lap, code, text_bodies.usage(body))
+            else:
+                new = _less_common(int(number), at, lap, body)
+                if number in _CLOSING:
+                    laps.note_close(job, at, lap)
+        except (ValueError, KeyError, TypeError) as error:
+            reason = str(error) if type(error) is ValueError else "its text is not understood"
+            failures.append((index, reason, at))
+            continue
+        if at > latest:
+            latest = at
+        if at < earliest:
+            earliest = at
+        if shift and marks_repeated_hour:
+            new = [facts.either(it, shift) if _is_event(it, at) else it for it in new]
+        if job in said:
+            said[job] += new
+        elif new:
+            said[job] = new
+    clock.previous = at
+    return said, (earliest, latest) if latest else None, failures
+
+
+def _is_event(fact: Fact, at: int) -> bool:
+    return bool(fact[0] == at and fact[2] < facts.FIRST_SAMPLE)
+
+
+def _less_common(number: int, at: int, lap: int, body: bytes) -> list[Fact]:
+    match number:
+        case 28:
+            ad = text_bodies.job_attributes(body)
+            return events.job_ad(at, lap, ad.get("triggereventtypenumber"), ad)
+        case 4:
+            is_requeue = "was requeued" in line(body, 1)
+            reason = line(body.partition(b"\n\tReason: ")[2], 0)
+            return events.evicted(at, lap, is_requeue, reason, text_bodies.usage(body))
+        case 2:
+            return events.not_executable(at, lap)
+        case 3:
+            return [facts.alive(at, lap=lap)]
+        case 7:
+            return events.shadow_failed(at, lap)
+        case 9:
+            return events.aborted(at, lap)
+        case 10:
+            return [facts.suspended(at, lap=lap)]
+        case 11:
+            return [facts.resumed(at, lap=lap)]
+        case 12:
+            return events.held(at, lap)
+        case 13:
+            return [facts.released(at, lap=lap)]
+        case 21:
+            return events.remote_error(at, lap, body.startswith(b"Error"), line(body, 1))
+        case 22:
+            return events.disconnected(at, lap, line(body, 1))
+        case 23:
+            return [facts.reconnected(at, lap=lap)]
+        case 24:
+            return events.reconnect_failed(at, lap)
+    if number > events.LAST_EVENT_NUMBER:
+        raise ValueError(f"event number {number} is unknown")
+    return []
