@@ -1,17 +1,22 @@
 """SQL on the ClickHouse engine, in this process or on a server."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Final, Protocol, TypeAlias
 from urllib.parse import urlsplit
 
 from jobledger.config.clickhouse import ClickHouseSettings
-from jobledger.schemas.errors import LedgerError, UnavailableError
+from jobledger.schemas.errors import LedgerError, UnavailableError, UsageError
+from jobledger.schemas.secrets import read_secret
+from jobledger.store.failures import QueryError as QueryError
+from jobledger.store.failures import explain
+from jobledger.store.parts import LONGEST_LIFETIME, sweep
 
 Parameters: TypeAlias = Mapping[str, Any] | None
 
+JSON_LINES: Final = "JSONCompactEachRow"
 SETTINGS: Final = {
     "async_insert": 0,  # an insert must be on disk when it returns
     "date_time_output_format": "iso",
@@ -20,10 +25,12 @@ SETTINGS: Final = {
     "output_format_json_quote_64bit_integers": 0,
     "session_timezone": "UTC",
 }
-
-
-class QueryError(LedgerError):
-    """ClickHouse refused a statement."""
+# New facts are merged with the stored ones, so a read must see every insert that has returned.
+REPLICA_SETTINGS: Final = {
+    "insert_quorum": "auto",
+    "insert_quorum_parallel": 0,
+    "select_sequential_consistency": 1,
+}
 
 
 class Engine(Protocol):
@@ -32,15 +39,14 @@ class Engine(Protocol):
 
     def execute(self, sql: str, parameters: Parameters = None) -> None: ...
 
-    def insert(self, table: str, rows: bytes) -> None:
-        """Durably insert JSON arrays, one per line."""
+    def insert(self, table: str, rows: bytes, fmt: str = JSON_LINES) -> None:
+        """Durably insert rows: by default JSON arrays, one per line."""
 
 
 class ClickHouse:
     """An `Engine` that any number of threads may use at once."""
 
-    def __init__(self, connect: Callable[[dict[str, Any]], Any]) -> None:
-        self._connect = connect
+    def __init__(self) -> None:
         self._idle: dict[bool, list[Any]] = {False: [], True: []}
 
     def query(self, sql: str, parameters: Parameters = None, fmt: str = "JSONCompact") -> bytes:
@@ -49,20 +55,26 @@ class ClickHouse:
 
     def execute(self, sql: str, parameters: Parameters = None) -> None:
         with self._client(read_only=False) as client:
-            client.command(sql, parameters=parameters)
+            client.command(self._adapted(sql), parameters=parameters)
 
-    def insert(self, table: str, rows: bytes) -> None:
+    def insert(self, table: str, rows: bytes, fmt: str = JSON_LINES) -> None:
         with self._client(read_only=False) as client:
-            client.raw_insert(table, insert_block=rows, fmt="JSONCompactEachRow")
+            client.raw_insert(table, insert_block=rows, fmt=fmt)
 
     def close(self) -> None:
         for clients in self._idle.values():
             while clients:
                 clients.pop().close()
 
+    def _connect(self, settings: dict[str, Any]) -> Any:
+        raise NotImplementedError
+
+    def _adapted(self, sql: str) -> str:
+        return sql
+
     @contextmanager
     def _client(self, *, read_only: bool) -> Iterator[Any]:
-        from clickhouse_connect.driver.exceptions import ClickHouseError, OperationalError
+        from clickhouse_connect.driver.exceptions import ClickHouseError
 
         idle = self._idle[read_only]
         try:
@@ -74,42 +86,107 @@ class ClickHouse:
                 yield client
             finally:
                 idle.append(client)
-        except OperationalError as error:
-            raise UnavailableError(f"ClickHouse did not answer: {_plain(error)}") from None
         except ClickHouseError as error:
-            raise QueryError(_plain(error)) from None
+            raise explain(error) from None
+        except OSError as error:  # in process, an insert passes through a temporary file
+            raise UnavailableError(f"ClickHouse cannot do this just now: {error}") from None
 
 
-def _plain(error: Exception) -> str:
-    message = re.sub(r"(?s)^.*?DB::Exception: ", "", str(error))
-    return re.sub(r"(?s) \(version \d.*", "", message)[:1000]
+class Embedded(ClickHouse):
+    def __init__(self, folder: Path) -> None:
+        super().__init__()
+        self._folder = folder
+
+    def _connect(self, settings: dict[str, Any]) -> Any:
+        from clickhouse_connect import get_client
+
+        return get_client(interface="chdb", path=str(self._folder), settings=settings)
+
+    def close(self) -> None:
+        # A short command ends before the engine's own cleanup wakes, so the folder would only grow.
+        if self._idle[False]:
+            with suppress(LedgerError):
+                sweep(self, older_than=LONGEST_LIFETIME, patience=3)
+        super().close()
 
 
-def embedded(folder: Path) -> ClickHouse:
-    from clickhouse_connect import get_client
+class Server(ClickHouse):
+    def __init__(self, config: ClickHouseSettings) -> None:
+        super().__init__()
+        self._config = config
+        self._is_replicated = False
 
-    return ClickHouse(
-        lambda settings: get_client(interface="chdb", path=str(folder), settings=settings)
-    )
+    def _connect(self, settings: dict[str, Any]) -> Any:
+        client, database = self._log_in(settings), self._config.database
+        try:
+            engine = self._database_engine(client)
+            if not engine and "readonly" not in settings:
+                client.command(f"CREATE DATABASE IF NOT EXISTS `{database}`")
+        except BaseException:
+            client.close()
+            raise
+        self._is_replicated = engine == "Replicated"
+        if engine in ("Replicated", "Shared"):
+            for name, value in REPLICA_SETTINGS.items():
+                client.set_client_setting(name, value)
+        client.database = database
+        return client
 
+    def _database_engine(self, client: Any) -> str:
+        sql = "SELECT engine FROM system.databases WHERE name = {name:String}"
+        return str(
+            client.raw_query(sql, {"name": self._config.database}, fmt="TSV").decode().strip()
+        )
 
-def server(config: ClickHouseSettings) -> ClickHouse:
-    from clickhouse_connect import get_client
-    from clickhouse_connect.driver.binding import quote_identifier
+    def _log_in(self, settings: dict[str, Any]) -> Any:
+        import logging
 
-    address = urlsplit(config.url)
+        from clickhouse_connect import get_client
 
-    def connect(settings: dict[str, Any]) -> Any:
-        client = get_client(
+        # They warn at every failed try; the caller says why, once.
+        for library in ("clickhouse_connect", "urllib3.connectionpool"):
+            logging.getLogger(library).setLevel(logging.ERROR)
+        config, address = self._config, urlsplit(self._config.url)
+        for file in (config.ca_file, config.cert_file, config.key_file):
+            if file and not file.is_file():
+                raise UsageError(f"[clickhouse]: there is no file {file}")
+        return get_client(
             interface=address.scheme,
             host=address.hostname,
             port=address.port or 0,
+            proxy_path=address.path.rstrip("/"),
+            username=config.user,
+            password=read_secret("password", config.password_file, config.password_env) or "",
+            ca_cert=str(config.ca_file or "") or None,
+            client_cert=str(config.cert_file or "") or None,
+            client_cert_key=str(config.key_file or "") or None,
+            send_receive_timeout=config.timeout,
             settings=settings,
             autogenerate_session_id=False,
         )
-        if "readonly" not in settings:
-            client.command(f"CREATE DATABASE IF NOT EXISTS {quote_identifier(config.database)}")
-        client.database = config.database
-        return client
 
-    return ClickHouse(connect)
+    def _adapted(self, sql: str) -> str:
+        return replicated(sql) if self._is_replicated else sql
+
+    @contextmanager
+    def _client(self, *, read_only: bool) -> Iterator[Any]:
+        from jobledger.metrics import server_answers
+
+        try:
+            with super()._client(read_only=read_only) as client:
+                yield client
+        except UnavailableError:
+            server_answers("clickhouse", False)
+            raise
+        server_answers("clickhouse", True)
+
+
+def replicated(statement: str) -> str:
+    """A migration's statement as a `Replicated` database needs it: there is one schema."""
+    pattern = r"(?s)\A(\s*CREATE TABLE .*ENGINE = )(\w*MergeTree.*\sSETTINGS )"
+    # A replicated table drops an insert that equals an earlier one, also after `forget`.
+    return re.sub(pattern, r"\1Replicated\2replicated_deduplication_window = 0, ", statement)
+
+
+embedded: Final = Embedded
+server: Final = Server
