@@ -2,6 +2,7 @@
 
 import csv
 import re
+from decimal import Decimal
 from typing import Any, Final, TextIO
 
 import orjson
@@ -20,10 +21,14 @@ def harmless(text: str) -> str:
 
 
 def write_json(table: Table, out: TextIO) -> None:
-    rows = ",\n".join(orjson.dumps(row, default=float).decode() for row in table.dicts())
+    rows = ",\n".join(orjson.dumps(row, default=_exact).decode() for row in table.dicts())
     # JSON leaves these as they are, and some terminals obey them.
     rows = re.sub(r"[\x7f-\x9f]", lambda match: f"\\u{ord(match[0]):04x}", rows)
     out.write(f"[{rows}]\n")
+
+
+def _exact(money: Decimal) -> orjson.Fragment:
+    return orjson.Fragment(f"{money:f}")
 
 
 def write_csv(table: Table, out: TextIO) -> None:
@@ -79,4 +84,15 @@ def _cell(value: Any) -> str:
     return harmless(str(value))
 
 
-WRITERS: Final = {"table": write_table, "csv": write_csv, "json": write_json}
+def write_parquet(table: Table, out: TextIO) -> None:
+    from jobledger.exports import parquet
+
+    parquet.write_parquet(table, out)
+
+
+WRITERS: Final = {
+    "table": write_table,
+    "csv": write_csv,
+    "json": write_json,
+    "parquet": write_parquet,
+}

@@ -145,18 +145,20 @@ def run(
     memory_used_mb: float | None = None,
     suspended: int | None = None,
     suspension_is_free: bool | None = None,
+    output_at: int | None = None,
 ) -> Fact:
     """A report of the run that began at `at`. Reports with equal `at` and `lap` are one run.
 
     Each field is taken from a report with an end before one without, then by `authority`. With
     no `executing_at` the run only staged in; give `at` where the scheduler knows no staging.
+    `output_at` is when the last output transfer began.
     `suspended` has no timestamps, and is not charged if `suspension_is_free`. Leave `alive_at`
     and running totals out of what is polled again and again: coverage and `progress` do that.
     """
     return (
         at, lap, RUN, authority, ended_at, outcome, executing_at, alive_at, host, cores, gpus,
         memory_mb, billing, cpu, cpu_user, cpu_system, memory_used_mb, suspended,
-        suspension_is_free,
+        suspension_is_free, output_at,
     )  # fmt: skip
 
 

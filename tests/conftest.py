@@ -8,6 +8,8 @@ from jobledger.config import Config
 from jobledger.session import Session
 from tests.support.cli import Cli
 
+pytest_plugins = ["tests.support.kafka", "tests.support.clickhouse"]
+
 settings.register_profile(
     "seeded",
     derandomize=True,

@@ -13,7 +13,10 @@ if TYPE_CHECKING:
     from jobledger.store.ledger import Table
 
 format_option = click.option(
-    "--format", "output_format", type=click.Choice(["table", "csv", "json"]), default="table"
+    "--format",
+    "output_format",
+    type=click.Choice(["table", "csv", "json", "parquet"]),
+    default="table",
 )
 data_option = click.option(
     "--data",

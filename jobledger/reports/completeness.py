@@ -1,7 +1,7 @@
 """Says what a total may be missing."""
 
 from jobledger.reports.question import Question
-from jobledger.store.ledger import Ledger
+from jobledger.store.ledger import Ledger, literal
 
 _MAX_NAMED_GAPS = 5
 
@@ -9,9 +9,11 @@ _MAX_NAMED_GAPS = 5
 def missing_input(ledger: Ledger, question: Question) -> tuple[str, ...]:
     """The gaps and rejects in the question's range."""
     start, end = question.bounds
+    source = dict(question.only).get("source")
+    of_source = "true" if source is None else f"source = {literal(source)}"
     gaps = ledger.rows(f"""
         SELECT source, started_at, ended_at, reason FROM gaps
-        WHERE toUnixTimestamp64Milli(started_at) < {end}
+        WHERE {of_source} AND toUnixTimestamp64Milli(started_at) < {end}
             AND toUnixTimestamp64Milli(ended_at) >= {start}
         ORDER BY started_at""")
     notes = [
@@ -22,7 +24,8 @@ def missing_input(ledger: Ledger, question: Question) -> tuple[str, ...]:
         notes.append(f"Incomplete: {len(gaps) - _MAX_NAMED_GAPS} more gaps are in the gaps view.")
     rejects = ledger.rows(f"""
         SELECT source, count() FROM reject_rows FINAL
-        WHERE at IS NULL OR (at >= {start} AND at < {end}) GROUP BY source ORDER BY source""")
+        WHERE {of_source} AND (at IS NULL OR (at >= {start} AND at < {end}))
+        GROUP BY source ORDER BY source""")
     notes += [
         f"Incomplete: {count:,} records of {source} were rejected; see the rejects view."
         for source, count in rejects

@@ -20,6 +20,7 @@ class Periods:
 
     edges: list[int]
     labels: list[str | None]
+    where: str = "true"  # the question's filters
 
     @property
     def keys_in_range(self) -> str:
@@ -37,7 +38,7 @@ class Periods:
             f" CAST({starts}, 'Array(Int64)'), CAST({numbers}, 'Array(UInt32)'), toUInt32(1))"
         )
 
-    def pieces(self, where: str) -> str:
+    def pieces(self, where: str, relation: str = "raw_spans") -> str:
         """SQL for the rows of `raw_spans` that match, cut at the edges. It adds `period_number`,
         `piece_start`, `piece_end` and `piece`, the length in milliseconds."""
         edges = f"CAST({self.edges}, 'Array(Int64)')"
@@ -49,8 +50,9 @@ class Periods:
                 greatest(started_at, {edges}[period_number]) AS piece_start,
                 least(ended_at, {edges}[period_number + 1]) AS piece_end,
                 piece_end - piece_start AS piece
-            FROM raw_spans
-            WHERE {self.keys_in_range} AND ({where}) AND started_at < {self.edges[-1]}
+            FROM {relation}
+            WHERE {self.keys_in_range} AND {self.where} AND ({where})
+                AND started_at < {self.edges[-1]}
                 AND (ended_at > {self.edges[0]} OR started_at >= {self.edges[0]}))"""
 
     def labelled(self, table: Table) -> Table:
@@ -60,15 +62,15 @@ class Periods:
 
 
 def periods_of(ledger: Ledger, question: Question) -> Periods:
-    first, last = data_range(ledger) or (0, 0)
     asked_start, asked_end = question.bounds
     zone, period = question.zone, question.period
+    first, last = asked_start, asked_end - 1
+    if question.start is None or (period and question.end is None):
+        first, last = data_range(ledger) or (0, 0)
     if period is None:
-        start = first if question.start is None else asked_start
-        is_midnight = question.start is None or from_ms(start).astimezone(zone).time() == time()
-        return Periods(
-            [asked_start, asked_end], [label(start, "day" if is_midnight else "hour", zone)]
-        )
+        is_midnight = question.start is None or from_ms(first).astimezone(zone).time() == time()
+        only_label = label(first, "day" if is_midnight else "hour", zone)
+        return Periods([asked_start, asked_end], [only_label], question.where)
     start = max(asked_start, first)
     end = max(start + 1, min(asked_end, last + 1))
     starts = [_period_start(start, period, zone)]
@@ -80,22 +82,16 @@ def periods_of(ledger: Ledger, question: Question) -> Periods:
             )
         starts.append(_next_start(starts[-1], period, zone))
     edges = [max(starts[0], asked_start), *starts[1:-1], min(starts[-1], asked_end)]
-    return Periods(edges, [label(at, period, zone) for at in starts[:-1]])
+    return Periods(edges, [label(at, period, zone) for at in starts[:-1]], question.where)
 
 
 def data_range(ledger: Ledger) -> tuple[int, int] | None:
-    ((first, last, has_open),) = ledger.rows(f"""
-        SELECT minOrNull(first_at), max(if(last_at = {FOREVER}, 0, last_at)), max(last_at) = {FOREVER}
+    ((first, last),) = ledger.rows(f"""
+        SELECT minOrNull(first_at), greatest(
+            max(if(last_at = {FOREVER}, job_list.observed_at[-1], last_at)),
+            max(last_at = {FOREVER}) * (SELECT max(end) FROM heartbeats))
         FROM ledger FINAL WHERE kind = 'job' AND last_at > 0""")
-    if first is None:
-        return None
-    if has_open:
-        ((observed,),) = ledger.rows(f"""
-            SELECT greatest(
-                (SELECT max(job_list.observed_at[-1]) FROM ledger FINAL WHERE last_at = {FOREVER}),
-                (SELECT max(end) FROM heartbeats))""")
-        last = max(last, observed)
-    return first, last
+    return None if first is None else (first, last)
 
 
 def label(at: int, period: str, zone: tzinfo) -> str:

@@ -7,17 +7,19 @@ from datetime import UTC, datetime, tzinfo
 from importlib import import_module
 from typing import Final
 
+from jobledger.charging.projects import with_projects
 from jobledger.config import Config
 from jobledger.reports import REPORTS
 from jobledger.schemas.errors import UsageError
 from jobledger.schemas.records import FOREVER
 from jobledger.schemas.times import to_ms, zone_named
-from jobledger.store.ledger import Ledger, Table
+from jobledger.store.ledger import Ledger, Table, literal
 
 PERIODS: Final = ("hour", "day", "week", "month")
 DIMENSIONS: Final = (
-    "source", "scheduler", "account", "user", "queue", "category", "jobset_id", "job_id",
+    "source", "scheduler", "project", "account", "user", "queue", "category", "jobset_id", "job_id",
 )  # fmt: skip
+FILTERS: Final = ("source", "account", "user", "queue")
 _ALIASES: Final = {"job": "job_id", "jobset": "jobset_id", "partition": "queue", "group": "account"}
 
 
@@ -30,6 +32,19 @@ class Question:
     start: int | None = None
     end: int | None = None
     at: int | None = None
+    only: tuple[tuple[str, str], ...] = ()  # (one of FILTERS, value); "-" stands for none
+    limit: int | None = None
+
+    @property
+    def where(self) -> str:
+        """SQL for the filters, on raw_jobs, raw_runs or raw_spans."""
+        tests = [f"ifNull({name}, '-') = {literal(value)}" for name, value in self.only]
+        return " AND ".join(tests) or "true"
+
+    @property
+    def limit_clause(self) -> str:
+        """For reports that can be very long. One more row than asked shows that there are more."""
+        return "" if self.limit is None else f"LIMIT {self.limit + 1:d}"
 
     @property
     def bounds(self) -> tuple[int, int]:
@@ -52,6 +67,8 @@ def parse_question(
     end: str | None = None,
     at: str | None = None,
     timezone: str | None = None,
+    limit: int | None = None,
+    **only: str | None,
 ) -> Question:
     zone = zone_named(timezone) if timezone else config.zone or UTC
     if period and period not in PERIODS:
@@ -65,6 +82,8 @@ def parse_question(
         parse_time(start, zone, "--from"),
         parse_time(end, zone, "--to"),
         parse_time(at, zone, "--at"),
+        tuple((name, value) for name in FILTERS if (value := only.get(name))),
+        limit,
     )
     if question.bounds[0] >= question.bounds[1]:
         raise UsageError(
@@ -97,7 +116,17 @@ def answer(name: str, ledger: Ledger, question: Question) -> Table:
         raise UsageError(f"unknown report {name!r}: choose from {', '.join(REPORTS)}")
     if question.at is not None and name != "queue":
         raise UsageError("--at is for the queue report: give this one --from and --to")
+    if "project" in (question.by or ()):
+        if not question.config.projects:
+            raise UsageError(
+                '--by project needs a [[project]] in the config, such as name = "atlas"'
+                ' with members = [{ account = "atlas*" }]'
+            )
+        ledger = with_projects(ledger, question.config.projects)
     table: Table = import_module(f"jobledger.reports.{name}").report(ledger, question)
+    if question.limit is not None and len(table.rows) > question.limit:
+        note = f"Only the first {question.limit:,} rows are shown."
+        return Table(table.columns, table.rows[: question.limit], (*table.notes, note))
     if table.rows:
         return table
     return table._replace(notes=(*table.notes, _why_empty(ledger, question)))
@@ -108,5 +137,8 @@ def _why_empty(ledger: Ledger, question: Question) -> str:
 
     if (stored := data_range(ledger)) is None:
         return "The ledger is empty: fill it with `jobledger ingest` or `jobledger run`."
+    if question.only:
+        filters = " and ".join(f"{name} {value!r}" for name, value in question.only)
+        return f"No rows match {filters} in this range: check the spelling, or leave it out."
     first, last = (label(at, "day", question.zone) for at in stored)
     return f"No rows. The ledger has data from {first} to {last}: try --from {first} without --to."

@@ -47,7 +47,8 @@ FROM (
         job_list.jobset_key[job] AS jobset_key, job_list.user[job] AS user,
         job_list.account[job] AS account, job_list.queue[job] AS queue,
         job_list.category[job] AS category, job_list.observed_at[job] AS observed_at,
-        job_list.open_phase[job] AS open_phase, job_list.open_share[job] AS open_share
+        job_list.open_phase[job] AS open_phase, job_list.open_share[job] AS open_share,
+        job_list.memory_requested_mb[job] AS memory_requested_mb
     FROM ledger FINAL
     ARRAY JOIN
         run_list.job AS job, run_list.run AS run, run_list.host AS host,

@@ -46,7 +46,7 @@ def _one_per_run(reports: list[Fact]) -> list[Fact]:
 def _attempt_of(report: Fact) -> Attempt:
     (
         start, _, _, _, end, outcome, executed_at, alive, host, cores, gpus, memory_mb, billing,
-        cpu, cpu_user, cpu_system, memory_used_mb, suspended, is_free,
+        cpu, cpu_user, cpu_system, memory_used_mb, suspended, is_free, output_at,
     ) = report  # fmt: skip
     if executed_at is None:
         marks = [(start, "staging_in")]
@@ -54,6 +54,8 @@ def _attempt_of(report: Fact) -> Attempt:
         marks = [(start, "executing")]
     else:
         marks = [(start, "staging_in"), (executed_at, "executing")]
+    if output_at is not None and output_at >= marks[-1][0]:
+        marks.append((output_at, "staging_out"))
     attempt = Attempt(
         start, max(start, executed_at or 0, alive or 0), marks, "report",
         executed_at=executed_at, host=host, cores=cores, gpus=gpus, memory_mb=memory_mb,

@@ -30,7 +30,7 @@ def measure_run(
             span.share *= (gross - untimed) / gross
 
     held = lost = 0.0
-    suspended = untimed
+    suspended = round(untimed * attempt.share)
     for span in own:
         length = span.ended_at - span.started_at
         held += length * span.share

@@ -1,4 +1,4 @@
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -19,9 +19,14 @@ if TYPE_CHECKING:
 @click.option(
     "--timezone", metavar="ZONE", help="Of periods and times. Default: the config's, or UTC."
 )
+@click.option("--source", metavar="NAME", help="Only this source.")
+@click.option("--account", metavar="NAME", help="Only this account; - for jobs with none.")
+@click.option("--user", metavar="NAME", help="Only this user.")
+@click.option("--queue", metavar="NAME", help="Only this queue.")
+@click.option("--limit", type=click.IntRange(1), metavar="N", help="At most this many rows.")
 @format_option
 @with_config
-def command(config: "Config", name: str, output_format: str, **asked: str | None) -> None:
+def command(config: "Config", name: str, output_format: str, **asked: Any) -> None:
     """Print a report."""
     from jobledger.reports.question import answer, parse_question
     from jobledger.session import Session

@@ -1,3 +1,4 @@
+import sys
 from typing import TYPE_CHECKING
 
 import click
@@ -16,5 +17,11 @@ def command(config: "Config", query: str, output_format: str) -> None:
     """Run a read-only query on the views: jobs, runs, spans, jobsets, rejects, gaps."""
     from jobledger.session import Session
 
+    query = query.strip().rstrip(";")
     with Session(config) as session:
-        show(session.ledger.table(query.strip().rstrip(";")), output_format)
+        if output_format == "parquet":  # ClickHouse's own writer keeps the column types
+            from jobledger.exports.parquet import binary_output
+
+            binary_output(sys.stdout).write(session.ledger.engine.query(query, fmt="Parquet"))
+        else:
+            show(session.ledger.table(query), output_format)

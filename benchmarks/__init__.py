@@ -1,0 +1,1 @@
+"""Speed, beside each peer in the same run. See docs/performance.md."""

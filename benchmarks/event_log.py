@@ -1,0 +1,32 @@
+"""HTCondor text logs, parsed and stored, beside two readers that store nothing."""
+
+import sys
+
+from benchmarks.harness import Bench
+from benchmarks.traffic.htcondor import TOTALS_QUERY, Pool, write_log
+
+JOBS_IN_A_MILLION_EVENTS = 111_000
+JOB_EVENT_LOG = """
+import sys, htcondor2
+for event in htcondor2.JobEventLog(sys.argv[1]).events(stop_after=0):
+    dict(event)
+"""
+NO_POOL = {"CONDOR_CONFIG": "ONLY_ENV"}
+
+
+def run(bench: Bench) -> None:
+    log = bench.scratch / "EventLog"
+    for with_ads in (False, True):
+        for jobs in bench.sizes(JOBS_IN_A_MILLION_EVENTS // (1 + with_ads)):
+            pool = Pool(bench.seed)
+            events = write_log(log, pool, jobs, with_ads=with_ads)
+            label = f"{events:,} events{' with 028' * with_ads}, {log.stat().st_size >> 20} MB"
+            ours, data = bench.time_ingest(log)
+            (stored,) = bench.sql(data, TOTALS_QUERY)
+            for name, truth in pool.totals().items():
+                bench.check(name, stored[name], truth)
+            reader = bench.time([sys.executable, "-c", JOB_EVENT_LOG, log], env=NO_POOL)
+            bench.compare(label, ours, "JobEventLog with dict()", reader)
+            if not with_ads:
+                userlog = [bench.condor_tools() / "condor_userlog", "-raw", log]
+                bench.compare(label, ours, "condor_userlog -raw", bench.time(userlog, env=NO_POOL))

@@ -1,0 +1,1 @@
+"""Seeded generators of scheduler output that know their own true totals."""
