@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any, Self, cast
 import msgspec
 
 from jobledger.config import Config
+from jobledger.ownership import become_owner
 from jobledger.schemas.batch import Batch
 from jobledger.store import engine
-from jobledger.store.engine import ClickHouse, Parameters
+from jobledger.store.engine import JSON_LINES, ClickHouse, Parameters
 from jobledger.store.ledger import Ledger
 from jobledger.store.migrations import migrate
 from jobledger.store.sharing import SharedFolder
@@ -25,6 +26,7 @@ class Session:
 
     def __init__(self, config: Config) -> None:
         config.data.mkdir(mode=0o700, parents=True, exist_ok=True)
+        become_owner(config.data)
         self.config = config
         self._folder = SharedFolder(config.data, self._perform)
         self.ledger = Ledger(_Forwarder(self._perform if config.clickhouse else self._folder.call))
@@ -103,5 +105,5 @@ class _Forwarder:
     def execute(self, sql: str, parameters: Parameters = None) -> None:
         self._call("execute", sql, parameters)
 
-    def insert(self, table: str, rows: bytes) -> None:
-        self._call("insert", table, rows)
+    def insert(self, table: str, rows: bytes, fmt: str = JSON_LINES) -> None:
+        self._call("insert", table, rows, fmt)

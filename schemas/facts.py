@@ -22,6 +22,7 @@ FORGET: Final = 1
 EITHER: Final = 2
 SUBMITTED: Final = 10
 DESCRIBED: Final = 12
+PLACEHOLDER: Final = 13
 RELEASED: Final = 14
 ELIGIBLE: Final = 16
 RUN: Final = 20
@@ -108,6 +109,11 @@ def described(
         at, lap, DESCRIBED, authority, user, account, queue, name, cores, gpus, memory_mb,
         category, job_id, jobset_id, jobset_key, nodes, charged_to,
     )  # fmt: skip
+
+
+def placeholder(at: int, *, lap: int = 0) -> Fact:
+    """What was submitted under this id only stands for jobs that have keys of their own."""
+    return (at, lap, PLACEHOLDER)
 
 
 def eligible(at: int, is_eligible: bool = True, *, lap: int = 0) -> Fact:

@@ -1,16 +1,19 @@
 """The step that both modes share: merge new facts into their keys, and derive what changed."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from time import time_ns
 from typing import Final, TypeAlias
 
+from msgspec.structs import replace
+
 from jobledger.schemas.batch import Batch, Reject
-from jobledger.schemas.facts import FINISHED, FORGET, Fact
+from jobledger.schemas.facts import DESCRIBED, FINISHED, FORGET, Fact
 from jobledger.schemas.records import FOREVER, Entry
 from jobledger.store.ledger import Ledger, Stored
+from jobledger.streams.erasure import Eraser, read_erasures
 from jobledger.streams.factset import generation_of, merge, version_of
 from jobledger.streams.timeline import REVISION, derive
-from jobledger.streams.timeline.lives import read_lives
+from jobledger.streams.timeline.lives import facts_by_job
 
 MAX_FACTS_PER_KEY: Final = 200_000
 
@@ -26,32 +29,21 @@ class Step:
 
     def changes(self, batches: list[Batch], recall: Recall | None = None) -> list[Entry]:
         """The new row of each key that the batches change. Nothing is written."""
-        entries: list[Entry] = []
+        has_names = any(batch.facts or batch.rejects for batch in batches)
+        erasures = read_erasures(self._ledger) if has_names else []
         groups: dict[tuple[str, str], list[Batch]] = {}
         for batch in batches:
+            if erasures and batch.rejects:
+                Eraser(erasures, batch.source).clean_rejects(batch)
             if batch.facts:
                 groups.setdefault((batch.source, batch.kind), []).append(batch)
+        entries: list[Entry] = []
         for (source, kind), group in groups.items():
-            arrived = _by_key(group)
-            known = self._known(source, kind, arrived, recall)
-            scheduler = group[-1].scheduler
-            forgets = any(batch.forget for batch in group)
-            for key_id, new in arrived.items():
-                version, facts = known.get(key_id, _NOTHING)
-                generation = generation_of(version) if version else 0
-                if forgets:
-                    facts, new, generation = _after_forgetting(facts, new, generation)
-                facts, weight = merge(facts, new)
-                new_version = version_of(generation, weight, REVISION)
-                if new_version == version or not (facts or version):
-                    continue
-                try:
-                    if len(facts) > MAX_FACTS_PER_KEY:
-                        raise ValueError(f"it has more than {MAX_FACTS_PER_KEY:,} facts")
-                    entries.append(entry_of(source, kind, key_id, scheduler, new_version, facts))
-                except (ValueError, TypeError, IndexError, OverflowError) as error:
-                    reason = f"new facts of this {kind} cannot be used: {error}"
-                    group[-1].rejects.append(Reject(f"{kind} {key_id}", reason))
+            arrived = _joined(group)
+            known = self._known(source, kind, arrived.facts, recall)
+            entries += changed_entries(
+                arrived, known, Eraser(erasures, source) if erasures else None
+            )
         self._number(entries)
         return entries
 
@@ -80,54 +72,68 @@ class Step:
         self._sequence = sequence if entries else self._sequence
 
 
+def changed_entries(
+    batch: Batch, known: Mapping[str, Stored], eraser: Eraser | None
+) -> list[Entry]:
+    """A key whose facts cannot be used keeps its row, and is added to the batch's rejects."""
+    entries = []
+    source, kind, scheduler = batch.source, batch.kind, batch.scheduler
+    for key_id, new in batch.facts.items():
+        version, stored = known.get(key_id, _NOTHING)
+        generation = generation_of(version) if version else 0
+        try:
+            if batch.forget:
+                stored, new, generation = _after_forgetting(stored, new, generation)
+            facts, weight = merge(stored, new)
+            if len(facts) > MAX_FACTS_PER_KEY:
+                raise ValueError(f"it has more than {MAX_FACTS_PER_KEY:,} facts")
+            if eraser and (cleaned := eraser.facts(facts)) is not None:
+                # Stored facts that lose a name can lose weight.
+                generation += any(it[2] == DESCRIBED and it not in cleaned for it in stored)
+                facts, weight = merge([], cleaned)
+            new_version = version_of(generation, weight, REVISION)
+            if new_version != version and (facts or version):
+                entries.append(entry_of(source, kind, key_id, scheduler, new_version, facts))
+        except (ValueError, TypeError, IndexError, OverflowError) as error:
+            reason = f"new facts of this {kind} cannot be used: {error}"
+            batch.rejects.append(Reject(f"{kind} {key_id}", reason))
+    return entries
+
+
 def entry_of(
     source: str, kind: str, key_id: str, scheduler: str, version: int, facts: list[Fact]
 ) -> Entry:
     """Its `sequence` is 1 if the entry belongs in the feed, else 0."""
-    if not facts:
-        return Entry(
-            source, kind, key_id, scheduler, version, int(kind == "job"), 0, 0, [], [], [], []
-        )
-    if kind != "job":
-        return Entry(
-            source,
-            kind,
-            key_id,
-            scheduler,
-            version,
-            0,
-            facts[0][0],
-            facts[-1][0],
-            facts,
-            [],
-            [],
-            [],
-        )
-    jobs, runs, spans = derive(key_id, facts)
-    last = jobs[-1]
-    has_ended = (
-        not last.open_phase
-        or len(jobs) > 1
-        or generation_of(version) > 0
-        or any(fact[2] == FINISHED for fact in facts)
-    )
-    first_at = min(facts[0][0], spans[0].started_at)
-    last_at = FOREVER if last.open_phase else max(last.observed_at, facts[-1][0])
+    jobs, runs, spans = derive(key_id, facts) if kind == "job" else ([], [], [])
+    first_at, last_at = (facts[0][0], facts[-1][0]) if facts else (0, 0)
+    has_ended = kind == "job"
+    if jobs:
+        first_at = min(first_at, spans[0].started_at)
+        last_at = max(last_at, jobs[-1].observed_at)
+        if jobs[-1].open_phase:
+            last_at = FOREVER
+            has_ended = (
+                len(jobs) > 1
+                or generation_of(version) > 0
+                or any(fact[2] == FINISHED for fact in facts)
+            )
     return Entry(
         source, kind, key_id, scheduler, version, int(has_ended), first_at, last_at, facts,
         jobs, runs, spans,
     )  # fmt: skip
 
 
-def _by_key(batches: list[Batch]) -> dict[str, list[Fact]]:
+def _joined(batches: list[Batch]) -> Batch:
+    """One batch for all the facts. It shares its rejects with the last one."""
     if len(batches) == 1:
-        return batches[0].facts
+        return batches[0]
     arrived: dict[str, list[Fact]] = {}
     for batch in batches:
         for key_id, facts in batch.facts.items():
             earlier = arrived.get(key_id)
             arrived[key_id] = facts if earlier is None else earlier + facts
-    return arrived
+    forget = next((batch.forget for batch in batches if batch.forget), None)
+    return replace(batches[-1], facts=arrived, forget=forget)
 
 
 def _after_forgetting(
@@ -147,9 +153,5 @@ def _after_forgetting(
 
 def _outside(facts: list[Fact], start: int, end: int) -> list[Fact]:
     """The facts of those jobs that have none in the range."""
-    edges = [0, *(life.first_at for life in read_lives(facts)[1:]), FOREVER]
-    jobs = [
-        [fact for fact in facts if first <= fact[0] < following]
-        for first, following in zip(edges, edges[1:], strict=False)
-    ]
+    jobs = facts_by_job(facts)
     return [fact for job in jobs if not any(start <= it[0] < end for it in job) for fact in job]

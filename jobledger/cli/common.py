@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from jobledger.config import Config
     from jobledger.store.ledger import Table
 
+SYSTEM_CONFIG = Path("/etc/jobledger/jobledger.toml")
+
 format_option = click.option(
     "--format",
     "output_format",
@@ -31,7 +33,7 @@ config_option = click.option(
     type=click.Path(path_type=Path),
     envvar="JOBLEDGER_CONFIG",
     metavar="FILE",
-    help="The config file.",
+    help=f"The config file. Without this and --data: {SYSTEM_CONFIG}, if it exists.",
 )
 
 
@@ -44,6 +46,8 @@ def with_config(command: Callable[..., None]) -> Callable[..., None]:
     def configured(data: Path | None, config_file: Path | None, **options: Any) -> None:
         from jobledger.config import load_config
 
+        if data is None and config_file is None and SYSTEM_CONFIG.exists():
+            config_file = SYSTEM_CONFIG
         config: Config = load_config(config_file, data)
         command(config, **options)
 

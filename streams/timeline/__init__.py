@@ -22,6 +22,8 @@ def derive(key_id: str, facts: list[Fact]) -> tuple[list[Job], list[Run], list[S
     runs: list[Run] = []
     spans: list[Span] = []
     for life in read_lives(facts):
+        if life.is_placeholder and not life.reports:
+            continue
         if life.reports or life.progress:
             add_reports(life)
         life.close_lost_runs()

@@ -1,5 +1,6 @@
 """Separates the uses of an id, and follows each job's events into attempts."""
 
+from bisect import bisect_right
 from typing import Final
 
 from jobledger.schemas.facts import (
@@ -15,6 +16,7 @@ from jobledger.schemas.facts import (
     IF_EXECUTING,
     LOGGED,
     PER_ATTEMPT,
+    PLACEHOLDER,
     PROGRESS,
     RECONNECTED,
     RELEASED,
@@ -76,6 +78,8 @@ def read_lives(facts: list[Fact]) -> list[Life]:
                 run = _execute(life, run, fact)
             elif kind == SUBMITTED:
                 _submit(life, fact)
+                if fact[3] >= PER_ATTEMPT:
+                    run = None
             elif kind == DESCRIBED:
                 life.descriptions.append(fact)
             elif kind == RUN:
@@ -85,6 +89,8 @@ def read_lives(facts: list[Fact]) -> list[Life]:
                 life.changes.append((at, BECAME_ELIGIBLE if fact[3] else NOT_YET_ELIGIBLE))
             elif kind == RELEASED:
                 life.changes.append((at, HOLD_ENDED))
+            elif kind == PLACEHOLDER:
+                life.is_placeholder = True
         elif kind <= RUN_ENDED:
             if run is None:
                 run = _join_midway(life, fact)
@@ -114,6 +120,15 @@ def read_lives(facts: list[Fact]) -> list[Life]:
             life.progress += (fact,)
         life.observed = at
     return lives
+
+
+def facts_by_job(facts: list[Fact]) -> list[list[Fact]]:
+    """A key's facts, divided among the jobs that used its id."""
+    starts = [life.first_at for life in read_lives(facts)[1:]]
+    jobs: list[list[Fact]] = [[] for _ in range(len(starts) + 1)]
+    for fact in facts:
+        jobs[bisect_right(starts, fact[0])].append(fact)
+    return jobs
 
 
 def _begins_another_job(life: Life, fact: Fact, facts: list[Fact]) -> bool:
@@ -171,7 +186,7 @@ def _finish(life: Life, fact: Fact) -> None:
     elif (
         first is None
         or first[3] == "unknown"
-        or (not first[5] and fact[0] > first[0])
+        or (not first[5] and (fact[0] > first[0] or fact[5]))
         or (first[3] == fact[3] and first[4] is None and fact[0] <= first[0] + SLACK)
     ):
         life.finish = fact

@@ -41,6 +41,8 @@ def measure(key_id: str, life: Life, number: int, runs: list[Run], spans: list[S
         job.observed_at = job.ended_at
     if life.totals is not None:
         job.reported_wall, job.reported_core_time = life.totals[5:7]
+    else:
+        job.reported_wall, job.reported_core_time = life.reported_wall, life.reported_core_time
 
     first_span = len(spans)
     idle_since = life.submitted

@@ -79,7 +79,11 @@ class Life(Struct, gc=False):
     totals: Fact | None = None
     progress: tuple[Fact, ...] = ()
     superseded_at: int | None = None  # when the id was used again
+    # Sums over the reports that are the scheduler's own accounts: they say what is not charged.
+    reported_wall: int | None = None
+    reported_core_time: float | None = None
     unlisted_runs: int = 0
+    is_placeholder: bool = False
 
     def close_lost_runs(self) -> None:
         """Nothing ended these runs, but what came next shows that they are over."""

@@ -16,6 +16,11 @@ def add_reports(life: Life) -> None:
     if len(reports) > 1:
         reports = _one_per_run(reports)
     reported = [_attempt_of(report) for report in reports]
+    for attempt in reported:
+        if attempt.suspension_is_free and attempt.end is not None:
+            wall = max(0, attempt.end - attempt.start - attempt.untimed_suspension)
+            life.reported_wall = (life.reported_wall or 0) + wall
+            life.reported_core_time = (life.reported_core_time or 0) + wall * (attempt.cores or 0)
     if life.attempts:
         unmatched = _match(life.attempts, reported)
         life.attempts = sorted(life.attempts + unmatched, key=lambda attempt: attempt.start)
@@ -119,6 +124,7 @@ def _fold(logged: Attempt, report: Attempt) -> None:
     if report.suspension_is_free and report.end is not None:
         # The scheduler's own sum is exact, where sampled suspensions are not.
         logged.marks = report.marks
+        logged.close(report.end, report.outcome)
         was_seen_suspended = False
     if report.untimed_suspension and not was_seen_suspended:
         logged.untimed_suspension = report.untimed_suspension
