@@ -7,16 +7,17 @@ from typing import Final
 from urllib.parse import quote
 
 from jobledger.connectors.base import Context, SourceSettings, Stream, sibling_module
+from jobledger.metrics import StreamMetrics
 from jobledger.naming import SourceNames
+from jobledger.retrying import OUTAGES, Retrier
 from jobledger.schemas.batch import Batch
-from jobledger.schemas.errors import LedgerError, UnavailableError
+from jobledger.schemas.errors import LedgerError
 from jobledger.session import Session
 from jobledger.statefiles import read_state, write_state
 
 log = logging.getLogger(__name__)
 
 MAX_RETRY_DELAY: Final = 30
-TRIES_WHEN_ONCE: Final = 3
 
 
 class Poller:
@@ -30,46 +31,47 @@ class Poller:
         file_name = f"{quote(source, safe='')}+{quote(stream.name, safe='')}.json"
         self._position_file = session.config.data / "positions" / file_name
         self._position = read_state(self._position_file)
+        self._metrics = StreamMetrics(source, stream.name)
         self._said: set[str] = set()
         self._identity: str | None = None
 
     def run(self, stop: threading.Event) -> None:
-        tries = 0
-        while not stop.is_set():
-            try:
-                self._poll(stop)
-            except (UnavailableError, OSError) as error:
-                tries += 1
-                if self._once and tries >= TRIES_WHEN_ONCE:
-                    return self._fail(error)
-                if tries == 1:
-                    log.warning("%s: %s; trying again", self.label, error)
-                stop.wait(min(MAX_RETRY_DELAY, 0.25 * 2 ** min(tries, 8)))
-                continue
-            except LedgerError as error:
-                return self._fail(error)
-            if tries:
-                log.info("%s: working again", self.label)
-            tries = 0
-            if self._once:
-                return
-            stop.wait(self._stream.interval)
+        max_delay = min(MAX_RETRY_DELAY, 5 + self._stream.interval)
+        retrier = Retrier(self.label, stop, once=self._once, max_delay=max_delay)
+        try:
+            while not stop.is_set() and retrier.persist(lambda: self._poll(stop)):
+                if self._once:
+                    return
+                stop.wait(self._stream.interval)
+        except (LedgerError, OSError) as error:
+            self.failure = str(error)
+            self._metrics.stopped()
+            log.error("%s stopped: %s", self.label, error)
 
     def _poll(self, stop: threading.Event) -> None:
-        for batch, position in self._stream.poll(self._position):
-            if batch.identity and batch.identity != self._identity:
-                self._names.claim(batch.scheduler, batch.source, batch.identity)
-                self._identity = batch.identity
-            if batch.facts or batch.coverage or batch.gaps or batch.rejects:
-                self._session.send([batch])
-            if position != self._position:
-                write_state(self._position_file, position)
-                self._position = position
-            self._tell(batch)
-            if stop.is_set():
-                return
+        try:
+            for batch, position in self._stream.poll(self._position):
+                self._hand_on(batch)
+                if position != self._position:
+                    write_state(self._position_file, position)
+                    self._position = position
+                self._tell(batch)
+                if stop.is_set():
+                    return
+        except OUTAGES:
+            self._metrics.retrying()
+            raise
+        self._metrics.polled()
+
+    def _hand_on(self, batch: Batch) -> None:
+        if batch.identity and batch.identity != self._identity:
+            self._names.claim(batch.scheduler, batch.source, batch.identity)
+            self._identity = batch.identity
+        if batch.facts or batch.coverage or batch.gaps or batch.rejects:
+            self._session.send([batch])
 
     def _tell(self, batch: Batch) -> None:
+        self._metrics.read(batch)
         self.records += batch.records
         self.rejects += len(batch.rejects)
         self.gaps += len(batch.gaps)
@@ -78,10 +80,6 @@ class Poller:
         for note in set(batch.notes) - self._said:
             log.info("%s: %s", self.label, note)
             self._said.add(note)
-
-    def _fail(self, error: Exception) -> None:
-        self.failure = str(error)
-        log.error("%s stopped: %s", self.label, error)
 
 
 def pollers_of(session: Session, *, once: bool) -> list[Poller]:

@@ -1,66 +1,142 @@
 """`run`, `connect` and `worker`: starts their parts, and stops them on a signal or a failure."""
 
+import gc
 import logging
+import os
 import signal
+import sys
 import threading
 from collections.abc import Callable
 from functools import partial
 from importlib import import_module
 from pkgutil import iter_modules
+from types import ModuleType
 
 from jobledger import services
+from jobledger.activity import activity
+from jobledger.config import Config
 from jobledger.maintenance import rederive_if_revised
-from jobledger.polling import pollers_of
+from jobledger.polling import Poller, pollers_of
+from jobledger.retrying import Retrier
 from jobledger.schemas.errors import LedgerError
 from jobledger.session import Session
 from jobledger.store.sharing import try_lock
+from jobledger.streams.kafka import StuckError
 
 log = logging.getLogger(__name__)
 
 
-def run(session: Session, *, once: bool) -> None:
-    if try_lock(session.config.data / "sources-in-use.lock") is None:
-        raise LedgerError(
-            f"another jobledger is already reading sources into {session.config.data}"
-        )
-    stop = threading.Event()
+def run(config: Config, *, reads: bool, stores: bool, once: bool) -> None:
+    """A process `reads` sources, `stores` facts and runs the services, or both."""
+    stop, signalled = threading.Event(), []
     for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: stop.set())
-    rederive_if_revised(session)
-    pollers = pollers_of(session, once=once)
-    reading = [partial(poller.run, stop) for poller in pollers]
-    serving = [
-        partial(import_module(f"{services.__name__}.{module.name}").run, session, stop, once)
-        for module in iter_modules(services.__path__)
+        signal.signal(number, lambda *_: (signalled.append(True), stop.set()))
+    gc.set_threshold(100_000)  # facts form no cycles, and there are millions
+    try:
+        with Session(config) as session:
+            Runtime(session, stop, once).run(reads=reads, stores=stores)
+    except StuckError as error:
+        if once:
+            raise LedgerError(f"the worker cannot go on: {error}") from None
+        if not signalled:
+            # Faust cannot be started twice in a process. This needs no supervisor.
+            log.warning("The worker cannot go on: %s; starting again", error)
+            os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
+
+
+class Runtime:
+    def __init__(self, session: Session, stop: threading.Event, once: bool) -> None:
+        self._session, self._stop, self._once = session, stop, once
+        self._errors: list[BaseException] = []
+        self._threads: list[threading.Thread] = []
+
+    def run(self, *, reads: bool, stores: bool) -> None:
+        pollers = self._pollers() if reads else []
+        serving = [
+            partial(self._serve, module)
+            for module in _services()
+            if stores or getattr(module, "WITH_CONNECT", False)
+        ]
+        self._join(self._start(partial(self._run, pollers, serving, stores)))
+        self._stop.set()
+        self._join(self._threads)
+        for poller in pollers:
+            log.info(
+                "%s: %d records, %d rejected, %d gaps",
+                poller.label, poller.records, poller.rejects, poller.gaps,
+            )  # fmt: skip
+        if self._errors:
+            raise self._errors[0]
+        if failed := [poller.label for poller in pollers if poller.failure]:
+            raise LedgerError(f"could not read {', '.join(failed)}")
+
+    def _run(self, pollers: list[Poller], serving: list[partial[None]], stores: bool) -> None:
+        session, has_worker = self._session, stores and bool(self._session.config.kafka)
+        if has_worker:
+            activity.leads = lambda: False
+        if not self._once:
+            self._start(*serving)  # so that health checks can tell why nothing else starts
+        if session.config.kafka and not self._persist("Kafka", session.kafka.check):
+            return
+        if has_worker and not self._start_worker():
+            return
+        if stores and not self._persist("ledger", partial(rederive_if_revised, session)):
+            return
+        self._join(self._start(*(partial(poller.run, self._stop) for poller in pollers)))
+        if not self._once:
+            self._stop.wait()
+            return
+        if has_worker:
+            self._persist("Kafka", self._settle)
+        if not self._stop.is_set():
+            self._join(self._start(*serving))
+
+    def _pollers(self) -> list[Poller]:
+        config = self._session.config
+        if config.sources and try_lock(config.data / "sources-in-use.lock") is None:
+            raise LedgerError(f"another jobledger is already reading sources into {config.data}")
+        return pollers_of(self._session, once=self._once)
+
+    def _start_worker(self) -> bool:
+        from jobledger.streams.kafka.worker import Worker
+
+        worker = Worker(self._session.ledger, self._session.kafka, self._stop, once=self._once)
+        activity.leads = worker.leads
+        self._start(worker.run, worker.watch)
+        return worker.wait_until_ready()
+
+    def _settle(self) -> None:
+        while not (self._session.settle() or self._stop.wait(0.2)):
+            pass
+
+    def _serve(self, service: ModuleType) -> None:
+        name = service.__name__.rpartition(".")[2]
+        self._persist(name, partial(service.run, self._session, self._stop, self._once))
+
+    def _persist(self, label: str, work: Callable[[], object]) -> bool:
+        return Retrier(label, self._stop, once=self._once).persist(work)
+
+    def _start(self, *parts: Callable[[], object]) -> list[threading.Thread]:
+        def guarded(part: Callable[[], object]) -> None:
+            try:
+                part()
+            except BaseException as error:
+                self._errors.append(error)
+                self._stop.set()
+
+        threads = [threading.Thread(target=guarded, args=(part,), daemon=True) for part in parts]
+        for thread in threads:
+            thread.start()
+        self._threads += threads
+        return threads
+
+    @staticmethod
+    def _join(threads: list[threading.Thread]) -> None:
+        for thread in threads:
+            thread.join()
+
+
+def _services() -> list[ModuleType]:
+    return [
+        import_module(f"{services.__name__}.{it.name}") for it in iter_modules(services.__path__)
     ]
-    if once:
-        _run_all(reading, stop)
-        _run_all(serving, stop)
-    else:
-        _run_all([*reading, *serving, stop.wait], stop)
-    for poller in pollers:
-        log.info(
-            "%s: %d records, %d rejected, %d gaps",
-            poller.label, poller.records, poller.rejects, poller.gaps,
-        )  # fmt: skip
-    if failed := [poller.label for poller in pollers if poller.failure]:
-        raise LedgerError(f"could not read {', '.join(failed)}")
-
-
-def _run_all(parts: list[Callable[[], object]], stop: threading.Event) -> None:
-    errors: list[BaseException] = []
-
-    def guarded(part: Callable[[], object]) -> None:
-        try:
-            part()
-        except BaseException as error:
-            errors.append(error)
-            stop.set()
-
-    threads = [threading.Thread(target=guarded, args=(part,), daemon=True) for part in parts]
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join()
-    if errors:
-        raise errors[0]

@@ -14,10 +14,8 @@ if TYPE_CHECKING:
 def command(config: "Config", once: bool) -> None:
     """Follow all configured sources, process their facts and serve the web page."""
     from jobledger import runtime
-    from jobledger.session import Session
 
-    if not (config.sources or config.kafka or config.web):
+    if not (config.sources or config.kafka or config.web or config.watchdog):
         raise click.UsageError("there is nothing to run: give a --config with a [[source]]")
     log_to_stderr()
-    with Session(config) as session:
-        runtime.run(session, once=once)
+    runtime.run(config, reads=True, stores=True, once=once)
