@@ -7,9 +7,8 @@ from typing import Any, Final
 from jobledger.connectors.htcondor.events import Usage
 
 _ADDRESS: Final = re.compile(rb"<(?:[^>]*?[?&]alias=([^&>]+)|\[([^\]]+)\]|([^:>?]+))")
-_ALLOCATION: Final = re.compile(
-    rb"\n[\t ]+(?:SlotName: [^@\n]*(@.*)|((?:Cpus|GPUs|Gpus|Memory) = \d+))"
-)
+_SLOT_HOST: Final = re.compile(rb"SlotName: \S*@(\S+)")
+_ALLOCATED: Final = re.compile(rb"\n[\t ]+((?:Cpus|GPUs|Gpus|Memory) = \d+)")
 _EXIT: Final = re.compile(
     rb".*\n\s*\(\d\) (?:Normal termination \(return value (-?\d{1,10})|Abnormal termination)"
 )
@@ -17,6 +16,13 @@ _RUN_CPU: Final = re.compile(
     rb"Usr (\d{1,6}) (\d\d):(\d\d:\d\d), Sys (\d{1,6}) (\d\d):(\d\d:\d\d) +- +Run Remote"
 )
 _TABLE_ROW: Final = re.compile(rb"\n[\t ]+(Cpus|GPUs|Gpus|Memory)(?: \(\w+\))? *:(.*)")
+# The usual table, in which no cell that matters is blank.
+_FULL_TABLE: Final = re.compile(
+    rb"Partitionable Resources : +Usage +Request +Allocated *\n"
+    rb"\t +Cpus +: +[\d.]+ +(\d{1,9}) +(\d{1,9}) *\n\t +Disk .*\n"
+    rb"(?:\t +GPUs +: +(?:[\d.]+ +)*(\d{1,9}) *\n)?"
+    rb"\t +Memory \(MB\) +: +(\d{1,9}) +(\d{1,9}) +(\d{1,9}) *\n"
+)
 _CELL: Final = re.compile(rb"\S+")
 _ATTRIBUTE: Final = re.compile(r'(\w+) = ("(?:[^"\\]|\\.)*"|[^;\]]*)')
 _JOB_ATTRIBUTES: Final = re.compile(
@@ -54,18 +60,18 @@ def _host(address: bytes) -> str | None:
 
 def allocation(body: bytes) -> tuple[str | None, int | None, int | None, int | None]:
     """Host, cores, GPUs and memory of an execute event."""
-    host, cores, gpus, memory_mb = _allocation(*_ALLOCATION.findall(body))
-    return host or host_in(body), cores, gpus, memory_mb
+    slot = _SLOT_HOST.search(body)
+    return (_name(slot[1]) if slot else host_in(body), *_amounts(*_ALLOCATED.findall(body)))
+
+
+_name = lru_cache(maxsize=65536)(text)
 
 
 @lru_cache(maxsize=65536)
-def _allocation(
-    *lines: tuple[bytes, bytes],
-) -> tuple[str | None, int | None, int | None, int | None]:
-    host = next((text(slot.rpartition(b"@")[2]) for slot, _ in lines if slot), None)
-    amounts = {it[:3].lower(): int(it.rpartition(b" ")[2][:12]) for _, it in lines if it}
+def _amounts(*lines: bytes) -> tuple[int | None, int | None, int | None]:
+    amounts = {it[:3].lower(): int(it.rpartition(b" ")[2][:12]) for it in lines}
     cores = amounts.get(b"cpu")
-    return host, cores, amounts.get(b"gpu", None if cores is None else 0), amounts.get(b"mem")
+    return cores, amounts.get(b"gpu", None if cores is None else 0), amounts.get(b"mem")
 
 
 def exit_code(body: bytes) -> int | None:
@@ -85,16 +91,13 @@ def usage(body: bytes) -> Usage:
     table = body.rfind(b"Partitionable Resources")
     if table < 0:
         return user, system, None, None, None, None, None, None
+    if full := _FULL_TABLE.match(body, table):
+        asked, cores, gpus, used_mb, asked_mb, memory_mb = map(int, full.groups(b"0"))
+        return user, system, used_mb, cores, gpus, memory_mb, asked, asked_mb
     heading = body[body.find(b":", table) + 1 : body.find(b"\n", table)]
-    cpus = memory = _NO_CELLS
-    gpus: Any = 0
-    for name, row in _TABLE_ROW.findall(body, table):
-        if name == b"Cpus":
-            cpus = _cells(heading, row)
-        elif name == b"Memory":
-            memory = _cells(heading, row)
-        else:
-            gpus = _cells(heading, row)[2] or 0
+    rows = {name.lower(): _cells(heading, row) for name, row in _TABLE_ROW.findall(body, table)}
+    cpus, memory = rows.get(b"cpus", _NO_CELLS), rows.get(b"memory", _NO_CELLS)
+    gpus = rows.get(b"gpus", _NO_CELLS)[2] or 0
     return user, system, memory[0], cpus[2], gpus, memory[2], cpus[1], memory[1]
 
 

@@ -1,9 +1,10 @@
 """Turns the events of a text log into facts."""
 
 import re
+from collections import defaultdict
 from datetime import datetime, timedelta
 from functools import lru_cache
-from itertools import islice, repeat
+from itertools import count, repeat
 from typing import Final, NamedTuple
 
 from jobledger.connectors.htcondor import events, text_bodies
@@ -23,7 +24,6 @@ from jobledger.schemas.facts import (
     TRANSFER_STARTED,
     Fact,
 )
-from jobledger.schemas.records import FOREVER
 
 # Event number, cluster.proc, date and hour, minutes and seconds, zone.
 HEADING: Final = (
@@ -35,8 +35,9 @@ _END: Final = b"\n..."
 _ENDING: Final = re.compile(rb"\n\.\.\.[ \t\r]*(?:\n|$)")
 _ANY_HEADING: Final = re.compile(HEADING)
 _WITHOUT_USER_TEXT: Final = (b"001", b"005", b"006", b"010", b"011", b"040")
-_OPENING: Final = (b"001", b"010", b"013")
-_CLOSING: Final = frozenset((b"002", b"004", b"007", b"011", b"012", b"024"))
+_OPENING: Final = (1, 10, 13)
+_CLOSING: Final = frozenset((2, 4, 7, 11, 12, 24))
+_NUMBERS: Final = {b"%03d" % number: number for number in range(1000)}
 _TRANSFERS: Final = {
     b"Entered queue to transfer in": (STAGING_IN, TRANSFER_QUEUED),
     b"Started transferring input f": (STAGING_IN, TRANSFER_STARTED),
@@ -144,32 +145,31 @@ def _problem(data: bytes, offset: int, reason: str, at: int | None) -> Problem:
     return Problem(offset, reason, heading[0].decode().strip() if heading else "", at)
 
 
-@lru_cache(maxsize=1 << 17)
+@lru_cache(maxsize=1 << 16)
 def _job_id(padded: bytes) -> str:
     """Empty for what is not a job: the log's header, and a cluster's own events."""
-    cluster, proc = map(int, padded.split(b"."))
-    return f"{cluster}.{proc}" if cluster >= 0 and proc >= 0 else ""
+    cluster, _, proc = padded.partition(b".")
+    return "" if b"-" in padded else f"{int(cluster)}.{int(proc)}"
 
 
 def _read_events(
     parts: list[bytes], clock: Clock, laps: Laps, marks_repeated_hour: bool
 ) -> tuple[dict[str, list[Fact]], tuple[int, int] | None, list[tuple[int, str, int | None]]]:
-    said: dict[str, list[Fact]] = {}
+    said: defaultdict[str, list[Fact]] = defaultdict(list)
     failures: list[tuple[int, str, int | None]] = []
+    times: list[int] = []
     recent = laps.recent
     hour_text = zone_text = None
     hour, hour_start = datetime.min, None
     at, shift = clock.previous, 0
-    earliest, latest = FOREVER, 0
-    fields = islice(parts, 1, None)
-    for index, (number, padded, date_and_hour, rest, zone, body) in enumerate(
-        zip(fields, fields, fields, fields, fields, fields, strict=True)
-    ):
-        job = _job_id(padded)
-        if not job or number == b"008":
+    for index, number, job, date_and_hour, rest, zone, body in zip(
+        count(), map(_NUMBERS.__getitem__, parts[1::6]), map(_job_id, parts[2::6]),
+        parts[3::6], parts[4::6], parts[5::6], parts[6::6],
+    ):  # fmt: skip
+        if not job or number == 8:
             continue
         try:
-            if date_and_hour != hour_text or zone != zone_text:
+            if date_and_hour != hour_text or zone is not zone_text:
                 clock.previous, hour_text, shift = at, None, 0
                 hour = clock.wall_hour(date_and_hour)
                 hour_start = clock.hour_start(hour, zone)
@@ -184,49 +184,43 @@ def _read_events(
             continue
         lap = 0
         if job in recent:
-            opens = number in _OPENING or (number == b"040" and b" input " in body[:35])
+            opens = number in _OPENING or (number == 40 and b" input " in body[:35])
             lap = laps.lap(job, at, opens=opens)
-        new: list[Fact]
+        new = [] if shift and marks_repeated_hour else said[job]
         try:
-            if number == b"040":
+            if number == 40:
                 kind, step = _TRANSFERS[body[:28]]
                 if kind == STAGING_OUT:
-                    new = [(at, lap, kind, step)]
+                    new.append((at, lap, kind, step))
                 else:
                     host = text_bodies.host_in(body) if step == TRANSFER_STARTED else None
-                    new = [(at, lap, kind, step, host)]
-            elif number == b"006":
+                    new.append((at, lap, kind, step, host))
+            elif number == 6:
                 match = _MEMORY_USED.match(body)
-                new = [(at, lap, ALIVE, int(match[1]) if match else None)]
-            elif number == b"001":
-                new = [(at, lap, EXECUTING, *text_bodies.allocation(body))]
-            elif number == b"000":
-                new = [(at, 0, SUBMITTED, LOGGED)]
+                new.append((at, lap, ALIVE, match and int(match[1])))
+            elif number == 1:
+                new.append((at, lap, EXECUTING, *text_bodies.allocation(body)))
+            elif number == 0:
+                new.append((at, 0, SUBMITTED, LOGGED))
                 if body.count(b"\n") > 1:
                     new += events.job_ad(at, 0, 0, text_bodies.submit_notes(body))
-            elif number == b"005":
+            elif number == 5:
                 code = text_bodies.exit_code(body)
-                new = events.terminated(at, lap, code, text_bodies.usage(body))
+                new += events.terminated(at, lap, code, text_bodies.usage(body))
             else:
-                new = _less_common(int(number), at, lap, body)
+                new += _less_common(number, at, lap, body)
                 if number in _CLOSING:
                     laps.note_close(job, at, lap)
         except (ValueError, KeyError, TypeError) as error:
             reason = str(error) if type(error) is ValueError else "its text is not understood"
             failures.append((index, reason, at))
             continue
-        if at > latest:
-            latest = at
-        if at < earliest:
-            earliest = at
+        times.append(at)
         if shift and marks_repeated_hour:
-            new = [facts.either(it, shift) if _is_event(it, at) else it for it in new]
-        if job in said:
-            said[job] += new
-        elif new:
-            said[job] = new
+            said[job] += [facts.either(it, shift) if _is_event(it, at) else it for it in new]
     clock.previous = at
-    return said, (earliest, latest) if latest else None, failures
+    by_job = {job: found for job, found in said.items() if found}
+    return by_job, (min(times), max(times)) if times else None, failures
 
 
 def _is_event(fact: Fact, at: int) -> bool:

@@ -3,7 +3,6 @@
 import gc
 import multiprocessing
 import os
-import pickle
 import queue
 import signal
 import threading
@@ -13,16 +12,22 @@ from importlib import import_module
 from multiprocessing.connection import Connection
 from typing import Final
 
+import msgspec
 from msgspec.structs import replace
 
 from jobledger.ingest.inputs import READ_ERRORS, Reading
 from jobledger.schemas.batch import Batch
-from jobledger.schemas.errors import LedgerError
+from jobledger.schemas.errors import LedgerError, UsageError
 from jobledger.schemas.facts import FINISHED, Fact
 
 KEYS_PER_BATCH: Final = 20_000
 MAX_WAITING_KEYS: Final = 100_000
 _READ_AHEAD: Final = 3
+
+
+class _Failure(msgspec.Struct):
+    text: str
+    is_usage: bool = False
 
 
 @contextmanager
@@ -42,15 +47,16 @@ def read_ahead(readings: list[Reading]) -> Iterator[Iterator[tuple[Reading, Batc
 
 
 def _receive(readings: list[Reading], pipe: Connection) -> Iterator[tuple[Reading, Batch]]:
+    decode = msgspec.msgpack.Decoder(tuple[int, Batch] | _Failure | None).decode
     while True:
         try:
-            message = pickle.loads(pipe.recv_bytes())
+            message = decode(pipe.recv_bytes())
         except EOFError:
             raise LedgerError("the process that reads the input ended unexpectedly") from None
         if message is None:
             return
-        if isinstance(message, LedgerError):
-            raise message
+        if isinstance(message, _Failure):
+            raise (UsageError if message.is_usage else LedgerError)(message.text)
         yield readings[message[0]], message[1]
 
 
@@ -69,17 +75,17 @@ def _read(readings: list[Reading], receiver: Connection, pipe: Connection) -> No
             os._exit(1)
 
     threading.Thread(target=pass_on, daemon=True).start()
-    last: LedgerError | None = None
+    last: _Failure | None = None
     try:
         for index, reading in enumerate(readings):
             module = import_module(f"jobledger.connectors.{reading.connector}.files")
             for batch in whole_jobs(module.read(reading.files, reading.options)):
-                outbox.put(pickle.dumps((index, batch), pickle.HIGHEST_PROTOCOL))
+                outbox.put(msgspec.msgpack.encode((index, batch)))
     except LedgerError as error:
-        last = error
+        last = _Failure(str(error), isinstance(error, UsageError))
     except READ_ERRORS as error:
-        last = LedgerError(f"cannot read the input: {error}")
-    outbox.put(pickle.dumps(last))
+        last = _Failure(f"cannot read the input: {error}")
+    outbox.put(msgspec.msgpack.encode(last))
     outbox.join()
 
 
