@@ -1,11 +1,23 @@
-"""The message that the jobs feed carries for a key that has ever ended."""
+"""The message that the jobs feed carries for a key that has ever ended.
 
+The published JSON Schema of each feed is in `json/`. A change that a consumer could trip over
+needs a new FEED_FORMAT; a new field does not.
+"""
+
+from pathlib import Path
 from typing import Any, Final
 
 from jobledger.schemas.records import Entry, Job
 from jobledger.schemas.times import iso
 
 FEED_FORMAT: Final = 1
+USAGE_MEASURES: Final = (
+    "core_seconds", "gpu_seconds", "cpu_seconds", "lost_core_seconds", "unproven_core_seconds",
+)  # fmt: skip
+
+
+def json_schema(feed: str) -> str:
+    return (Path(__file__).parent / "json" / f"{feed}.v{FEED_FORMAT}.schema.json").read_text()
 
 
 def feed_key(entry: Entry) -> str:

@@ -7,11 +7,11 @@ from jobledger.config.charging import Member, Project
 from jobledger.store.engine import Engine, Parameters
 from jobledger.store.ledger import Ledger, literal
 
-_VIEWS: Final = ("raw_jobs", "raw_runs", "raw_spans")
+_VIEWS: Final = ("raw_jobs", "raw_runs", "raw_spans", "jobsets")
 
 
 def with_projects(ledger: Ledger, projects: list[Project]) -> Ledger:
-    """The ledger with a `project` column in its raw views. The mapping is never stored, so a
+    """The ledger with a `project` column in the views that reports read. The mapping is never stored, so a
     changed one applies to the past at once."""
     if isinstance(ledger.engine, _Projected):
         return ledger
@@ -56,7 +56,7 @@ class _Projected:
         shadows = [
             f"{view} AS (SELECT *, {self._project} AS project FROM {view})"
             for view in _VIEWS
-            if view in sql
+            if re.search(rf"(FROM|JOIN)\s+{view}\b", sql)
         ]
         if shadows:
             sql = f"WITH {', '.join(shadows)} SELECT * FROM ({sql})"

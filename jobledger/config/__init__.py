@@ -15,7 +15,7 @@ from jobledger.config.clickhouse import ClickHouseSettings
 from jobledger.config.feeds import FeedSettings
 from jobledger.config.kafka import KafkaSettings
 from jobledger.config.metrics import MetricsSettings
-from jobledger.config.watchdog import WatchdogSettings
+from jobledger.config.watchdog import WatchdogSettings, check_rule_kinds
 from jobledger.config.web import WebSettings
 from jobledger.connectors.base import SourceSettings, connector_modules
 from jobledger.schemas.errors import UsageError
@@ -77,6 +77,7 @@ def _read(path: Path) -> Config:
         source_tables = msgspec.convert(table.pop("source", []), list[dict[str, Any]])
         if "sources" in table:
             raise ValueError("unknown key `sources`: write one [[source]] table for each")
+        check_rule_kinds(table.get("watchdog"))
         config = msgspec.convert(table, Config, dec_hook=relative_path)
         kinds = _source_kinds() if source_tables else {}
         for source in source_tables:

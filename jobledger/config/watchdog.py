@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from msgspec import Meta, Struct, field
 
@@ -77,19 +77,31 @@ class Budget(Rule, tag="budget", kw_only=True):
         self.name = self.name or "-".join(filter(None, [self.kind, self.account, self.project]))
 
 
+AnyRule = CpuUnderuse | CpuOveruse | MemoryUnderuse | MemoryOveruse | Restarts | LongWait | Budget
+
+
+def check_rule_kinds(table: Any) -> None:
+    """msgspec's own message for a wrong tag does not list the right ones."""
+    kinds = [rule.__struct_config__.tag for rule in get_args(AnyRule)]
+    match table:
+        case {"rule": [*rules]}:
+            for number, rule in enumerate(rules, 1):
+                if isinstance(rule, dict) and rule.get("kind") not in kinds:
+                    raise ValueError(f"rule {number}: `kind` must be one of {', '.join(kinds)}")
+
+
 class WatchdogSettings(Struct, forbid_unknown_fields=True):
-    rules: list[
-        CpuUnderuse | CpuOveruse | MemoryUnderuse | MemoryOveruse | Restarts | LongWait | Budget
-    ] = field(name="rule", default_factory=list)
+    rules: list[AnyRule] = field(name="rule", default_factory=list)
     webhook: str | None = None
     webhook_file: Path | None = None  # for an address that is itself a secret
+    webhook_env: str | None = None
     look_back_hours: Annotated[float, Meta(gt=0, le=1e6)] = 24
 
     def __post_init__(self) -> None:
         if not self.rules:
             raise ValueError('add a [[watchdog.rule]], such as one with kind = "cpu-underuse"')
-        if self.webhook and self.webhook_file:
-            raise ValueError("give `webhook` or `webhook_file`, not both")
+        if self.webhook and (self.webhook_file or self.webhook_env):
+            raise ValueError("give only one of `webhook`, `webhook_file` and `webhook_env`")
         if self.webhook:
             check_endpoint(self.webhook)
         names = [rule.name for rule in self.rules]
