@@ -4,6 +4,8 @@ cannot use, and runs nothing with root's rights that the service could have put 
 import os
 from pathlib import Path
 
+from jobledger.schemas.errors import LedgerError
+
 
 def become_owner(folder: Path) -> None:
     """For the rest of the process's life. Open the files that only root may use first."""
@@ -19,3 +21,9 @@ def become_owner(folder: Path) -> None:
         os.setgroups([])
     os.setgid(status.st_gid)
     os.setuid(status.st_uid)
+    for code in (os.__file__, __file__):
+        if not os.access(code, os.R_OK):
+            raise LedgerError(
+                f"root works in {folder} as its owner, who cannot read {code}: install jobledger"
+                " and Python where that user can, or give a data folder of root's own"
+            )

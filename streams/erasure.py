@@ -78,20 +78,27 @@ class Eraser:
             for fact in facts
             if fact[2] == DESCRIBED and (pseudonym := self._pseudonym(fact))
         ]
-        return [*marks, *map(_nameless, facts)] if marks else facts
+        if not marks:
+            return facts
+        return marks + [_nameless(it) for it in facts if it[2:4] != (DESCRIBED, ERASURE)]
 
     def _pseudonym(self, description: Fact) -> str | None:
+        """A pseudonym can itself be erased later."""
         user: str | None = description[_USER]
-        if user is None or description[_AUTHORITY] == ERASURE:
-            return user
+        pseudonym = user if description[_AUTHORITY] == ERASURE else None
+        since = description[0]
+        while user and (later := [it for it in self._erasures_of(user) if it.until >= since]):
+            user = pseudonym = later[0].pseudonym
+            since = later[0].until + 1
+        return pseudonym
+
+    def _erasures_of(self, user: str) -> list[Erasure]:
         if user not in self._by_user:
             self._by_user[user] = [it for it in self._erasures if it.is_of(user)]
-        return next(
-            (it.pseudonym for it in self._by_user[user] if description[0] <= it.until), None
-        )
+        return self._by_user[user]
 
 
 def _nameless(fact: Fact) -> Fact:
-    if fact[2] != DESCRIBED or fact[_AUTHORITY] == ERASURE:
+    if fact[2] != DESCRIBED:
         return fact
     return tuple(None if index in (_USER, _JOB_NAME) else part for index, part in enumerate(fact))

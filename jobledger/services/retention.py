@@ -1,0 +1,36 @@
+"""Deletes old jobs once a day, if the config has `keep_days`."""
+
+import logging
+import threading
+from typing import Final
+
+from jobledger.schemas.errors import LedgerError
+from jobledger.schemas.times import now_ms
+from jobledger.session import Session
+from jobledger.store.migrations import read_state, write_state
+
+log = logging.getLogger(__name__)
+
+_DAY: Final = 86_400_000
+_LOOK_SECONDS: Final = 600
+
+
+def run(session: Session, stop: threading.Event, once: bool) -> None:
+    if (days := session.config.keep_days) is None:
+        return
+    from jobledger.retention import expire
+
+    engine = session.ledger.engine
+    while not stop.is_set():
+        before = (now_ms() // _DAY - days) * _DAY
+        try:
+            if before > int(read_state(engine).get("expired before", 0)):
+                log.info("keep_days: deleted %d jobs", expire(session, before))
+                write_state(engine, {"expired before": str(before)})
+        except LedgerError as error:
+            if once:
+                raise
+            log.warning("keep_days: %s; trying again later", error)
+        if once:
+            return
+        stop.wait(_LOOK_SECONDS)
