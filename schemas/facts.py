@@ -102,8 +102,8 @@ def described(
 
     Each field is taken from the highest `authority` that knows it, then from the latest fact.
     `job_id` defaults to the key, and `jobset_id` to the key up to its first `.`, `_`, `+` or
-    `/`. `jobset_key` tells reuses of a jobset id apart. `nodes` multiplies the size of runs told
-    as events. A job that is `charged_to` another one only mirrors it, and has no runs.
+    `/`. `jobset_key` tells reuses of a jobset id apart. `nodes` multiplies the size of each
+    run. A job that is `charged_to` another one only mirrors it, and has no runs.
     """
     return (
         at, lap, DESCRIBED, authority, user, account, queue, name, cores, gpus, memory_mb,
@@ -152,19 +152,20 @@ def run(
     suspended: int | None = None,
     suspension_is_free: bool | None = None,
     output_at: int | None = None,
+    over_by: int | None = None,
 ) -> Fact:
     """A report of the run that began at `at`. Reports with equal `at` and `lap` are one run.
 
     Each field is taken from a report with an end before one without, then by `authority`. With
     no `executing_at` the run only staged in; give `at` where the scheduler knows no staging.
-    `output_at` is when the last output transfer began.
+    `output_at` is when the last output transfer began, and `over_by` bounds an unrecorded end.
     `suspended` has no timestamps, and is not charged if `suspension_is_free`. Leave `alive_at`
     and running totals out of what is polled again and again: coverage and `progress` do that.
     """
     return (
         at, lap, RUN, authority, ended_at, outcome, executing_at, alive_at, host, cores, gpus,
         memory_mb, billing, cpu, cpu_user, cpu_system, memory_used_mb, suspended,
-        suspension_is_free, output_at,
+        suspension_is_free, output_at, over_by,
     )  # fmt: skip
 
 

@@ -84,7 +84,7 @@ def parse(data: bytes, clock: Clock, laps: Laps, *, marks_repeated_hour: bool) -
     said, times, failures = _read_events(parts, clock, laps, marks_repeated_hour)
     if failures:
         offsets = offsets or [match.start() for match in _EVENT_START.finditer(b"\n" + data)]
-        problems += [_problem(data, offsets[index], *rest) for index, *rest in failures]
+        problems += [_problem(data, offsets[index], why, at) for index, why, at in failures]
     if times:
         laps.prune(times[1])
     return Parsed(said, events_read, times, problems)

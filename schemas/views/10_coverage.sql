@@ -1,5 +1,5 @@
 -- Each source's stretches of unbroken observation. An interval counts as far as every shard has
--- stored it, and intervals that overlap are joined.
+-- stored it. Intervals that overlap are joined, and what Kafka deleted unread is cut out.
 CREATE OR REPLACE VIEW raw_coverage AS
 SELECT source, stretch.1 AS covered_from, stretch.2 AS covered_to
 FROM (
@@ -14,7 +14,17 @@ FROM (
         GROUP BY source, stream, start, shards HAVING count() = shards
     )
     GROUP BY source
-) ARRAY JOIN stretches AS stretch;
+) AS joined
+LEFT JOIN (
+    SELECT source, groupArray((start, end)) AS cuts FROM gap_rows WHERE stream = 'kafka'
+    GROUP BY source
+) AS lost USING source
+ARRAY JOIN arrayFold(
+    (parts, cut) -> arrayFilter(part -> part.1 <= part.2, arrayConcat(
+        arrayMap(part -> (part.1, least(part.2, cut.1)), parts),
+        arrayMap(part -> (greatest(part.1, cut.2), part.2), parts))),
+    cuts, stretches
+) AS stretch;
 
 CREATE OR REPLACE VIEW coverage AS
 SELECT source,

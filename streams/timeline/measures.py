@@ -95,8 +95,8 @@ def _fill_sizes(job: Job, attempts: list[Attempt], nodes: int | None) -> None:
             if sized is not None:
                 attempt.cores = sized.cores
                 attempt.gpus = sized.gpus if attempt.gpus is None else attempt.gpus
-    for attempt in attempts:
-        if nodes and attempt.evidence.startswith("events"):
+    if nodes:
+        for attempt in attempts:
             attempt.cores = attempt.cores and attempt.cores * nodes
             attempt.gpus = attempt.gpus and attempt.gpus * nodes
             attempt.memory_mb = attempt.memory_mb and attempt.memory_mb * nodes

@@ -28,6 +28,9 @@ def add_reports(life: Life) -> None:
         life.attempts = reported
     if life.progress:
         _add_progress(life)
+    for attempt in life.attempts:
+        if attempt.end is None and attempt.latest_end:
+            attempt.lose(attempt.latest_end)
 
 
 def overlay(facts: Sequence[Fact]) -> Fact:
@@ -51,7 +54,7 @@ def _one_per_run(reports: list[Fact]) -> list[Fact]:
 def _attempt_of(report: Fact) -> Attempt:
     (
         start, _, _, _, end, outcome, executed_at, alive, host, cores, gpus, memory_mb, billing,
-        cpu, cpu_user, cpu_system, memory_used_mb, suspended, is_free, output_at,
+        cpu, cpu_user, cpu_system, memory_used_mb, suspended, is_free, output_at, over_by,
     ) = report  # fmt: skip
     if executed_at is None:
         marks = [(start, "staging_in")]
@@ -66,6 +69,7 @@ def _attempt_of(report: Fact) -> Attempt:
         executed_at=executed_at, host=host, cores=cores, gpus=gpus, memory_mb=memory_mb,
         billing=billing, memory_used_mb=memory_used_mb, cpu=cpu, cpu_user=cpu_user,
         cpu_system=cpu_system, untimed_suspension=suspended or 0, suspension_is_free=bool(is_free),
+        latest_end=over_by or 0,
     )  # fmt: skip
     if cpu is None:
         attempt.note_cpu(cpu_user, cpu_system)
@@ -114,6 +118,7 @@ def _fold(logged: Attempt, report: Attempt) -> None:
     if report.end is None:
         if logged.end is None:
             logged.alive = max(logged.alive, report.alive)
+            logged.latest_end = report.latest_end
     elif logged.end is None and logged.is_disconnected and report.outcome in ("evicted", "lost"):
         logged.lose(report.end)  # the scheduler's figure includes the wait for a reconnect
     elif logged.end is None:
