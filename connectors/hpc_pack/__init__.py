@@ -1,0 +1,1 @@
+"""Microsoft HPC Pack, polled through its REST API."""
