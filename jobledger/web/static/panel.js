@@ -1,0 +1,61 @@
+// A card that shows one report, and offers it as CSV.
+
+import { Refused, SignInNeeded, address, download, get } from "./api.js";
+import { element, fill } from "./dom.js";
+
+export class Panel {
+  notes = [];
+  #asked;
+  #version;
+  #csv;
+
+  // `ask(scope)` gives the report's parameters. `draw(rows, scope, canvas)` gives a table, if any.
+  constructor({ id, title, report, ask, draw, caption, empty, hasChart = false }) {
+    Object.assign(this, { id, path: `report/${report}`, ask, draw, caption, empty });
+    this.subtitle = element("span", { className: "quiet" });
+    this.message = element("p", { className: "message", hidden: true });
+    this.rows = element("div", { className: "rows" });
+    this.canvas = hasChart ? element("canvas", { role: "img", ariaLabel: title }) : null;
+    const chart = this.canvas && element("div", { className: "chart" }, this.canvas);
+    this.content = element("div", { className: "content" }, chart, this.rows);
+    const button = element("button", { className: "link", ariaLabel: `${title} as CSV` }, "CSV");
+    button.onclick = () => download(this.#csv, `${id}.csv`).catch((error) => this.#fail(error));
+    this.card = element("section", { id, className: "card" },
+      element("div", { className: "heading" }, element("h2", {}, title), this.subtitle, button),
+      this.message, this.content);
+  }
+
+  // Asks only if the question or the ledger is not the one on show.
+  async refresh(scope, version, signal) {
+    const parameters = this.ask(scope);
+    const url = address(this.path, parameters);
+    if (url === this.#asked && version === this.#version) return;
+    this.#csv = address(this.path, { ...parameters, limit: null, format: "csv" });
+    this.card.ariaBusy = url !== this.#asked;
+    try {
+      const { rows, notes } = await get(url, signal);
+      this.notes = notes.filter((note) => note.startsWith("Incomplete"));
+      this.#say(rows.length ? "" : this.empty, "");
+      fill(this.subtitle, this.caption(scope, rows));
+      fill(this.rows, this.draw(rows, scope, this.canvas) ?? "");
+      [this.#asked, this.#version] = [url, version];
+    } catch (error) {
+      // The page as a whole reports these.
+      if (error instanceof Refused || error instanceof SignInNeeded) throw error;
+      if (signal.aborted || error instanceof TypeError) throw error;
+      this.#fail(error);
+    } finally {
+      if (!signal.aborted) this.card.ariaBusy = false;
+    }
+  }
+
+  #fail(error) {
+    this.#say(`Could not load this: ${error.message || "sign in again"}`, "error");
+    this.#asked = null;
+  }
+
+  #say(text, kind) {
+    Object.assign(this.message, { hidden: !text, textContent: text, className: `message ${kind}` });
+    this.content.hidden = Boolean(text);
+  }
+}
