@@ -11,8 +11,8 @@ _VIEWS: Final = ("raw_jobs", "raw_runs", "raw_spans", "jobsets")
 
 
 def with_projects(ledger: Ledger, projects: list[Project]) -> Ledger:
-    """The ledger with a `project` column in the views that reports read. The mapping is never stored, so a
-    changed one applies to the past at once."""
+    """The ledger with a `project` column in the views that reports read. The mapping is never
+    stored, so a changed one applies to the past at once."""
     if isinstance(ledger.engine, _Projected):
         return ledger
     return Ledger(_Projected(ledger.engine, projects))

@@ -34,6 +34,7 @@ _HEADER: Final = [
     "BilledCost", "EffectiveCost", "ListCost", "ContractedCost", "BillingCurrency",
     "PricingQuantity", "PricingUnit", "ConsumedQuantity", "ConsumedUnit",
     "ListUnitPrice", "ContractedUnitPrice", "InvoiceId",
+    "SkuId", "SkuMeter", "SkuPriceId", "SkuPriceDetails",
     "ProviderName", "PublisherName", "InvoiceIssuerName",
     "ServiceCategory", "ServiceSubcategory", "ServiceName", "Tags",
 ]  # fmt: skip
@@ -95,12 +96,15 @@ def _row(
         ("PricingQuantity", "ConsumedQuantity"): hours,
         ("PricingUnit", "ConsumedUnit"): _UNITS[charge.resource],
         ("ListUnitPrice", "ContractedUnitPrice"): _with_point(price),
+        ("SkuId", "SkuMeter"): charge.resource,
         ("ProviderName", "PublisherName", "InvoiceIssuerName"): provider,
     }
     return {column: value for columns, value in shared.items() for column in columns} | {
         "ChargeCategory": "Usage",
         "ChargeDescription": f"{_UNITS[charge.resource]} on {about['source']}",
         "ChargeFrequency": "Usage-Based",
+        "SkuPriceId": f"{charge.resource}-{charge.price}",
+        "SkuPriceDetails": None,
         "ServiceCategory": "Compute",
         "ServiceSubcategory": "Other (Compute)",
         "ServiceName": about["source"],

@@ -46,8 +46,9 @@ def test_the_four_messages(session, cli, tmp_path):
         vo = "atlas"
         members = [{ user = "ann" }]
     """)  # fmt: skip
+    used = {"cpu_hours": 12, "memory_used_mb": 100}
     send(session, {
-        "7": job(at("2025-02-28T23:00"), 2, cores=8, cpu_hours=12, memory_used_mb=100, user="ann", queue="long"),
+        "7": job(at("2025-02-28T23:00"), 2, cores=8, user="ann", queue="long", **used),
         "8": job(cores=8, user="ann"),
         "running": job(hours=None),
         "never ran": [facts.submitted(T0), facts.finished(T0 + HOUR, "removed")],

@@ -35,10 +35,9 @@ members = [{ account = "a" }]
 def rows(session):
     """February is closed and then corrected; March is open."""
     config = configure(session, CARD)
-    send(session, {
-        "1": job(at("2025-02-28T23:00"), 7 / 3, cores=64, gpus=1, memory_mb=2048, billing=3, account="a"),
-        "2": unproven_job(),
-    })  # fmt: skip
+    sizes = {"cores": 64, "gpus": 1, "memory_mb": 2048, "billing": 3}
+    send(session, {"1": job(at("2025-02-28T23:00"), 7 / 3, account="a", **sizes)})
+    send(session, {"2": unproven_job()})
     statements.close(session.ledger, config, "2025-02")
     send(session, {"late": job(at("2025-02-03"), 100, account="b")})
     return focus.export(session.ledger, parse_question(config))
@@ -56,6 +55,8 @@ def test_rows_add_up_to_statements_corrections_and_the_cost_report(session, rows
         ("2025-03-01T00:00:00Z", None, None): march[-2]["cost"],
     }
     assert march[-2]["line"] == "total"
+    for hours, price, listed in columns(rows, "PricingQuantity", "ListUnitPrice", "ListCost"):
+        assert hours * price == listed
     assert set(columns(rows, "BillingAccountId", "SubAccountId")) == {
         ("atlas", "a"), ("b", "b"), ("none", None),
     }  # fmt: skip
@@ -70,9 +71,13 @@ def test_focus_validator_accepts_the_rows(rows, tmp_path, output_format):
     with path.open("w") as out:
         WRITERS[output_format](rows, out)
     command = [validator, "--data-file", path, "--validate-version", "1.2", "--block-download"]
-    command += ["--applicability-criteria", "PUBLIC_PRICE_LIST_SUPPORTED"]
+    features = ("UNIT_PRICING", "SUB_ACCOUNT", "ACCOUNT_NAMING", "TAGGING")
+    command += ["--applicability-criteria", ",".join(f"{it}_SUPPORTED" for it in features)]
     # It looks for its list of currencies relative to the working folder.
-    (packages,) = validator.parents[1].glob("lib/*/site-packages")
+    packages = next(validator.parents[1].glob("lib/*/site-packages"))
     result = subprocess.run(command, capture_output=True, text=True, cwd=packages)
-    (tmp_path / "out.txt").write_text(result.stdout + result.stderr)
-    assert re.findall(r"(\S+): FAIL", result.stdout) == ["x"]
+    assert len(re.findall(r": PASS", result.stdout)) > 150, result.stderr
+    # It demands of every row both that InvoiceId is null and that it is not, so no file passes.
+    assert set(re.findall(r"(\S+): FAIL", result.stdout)) == {
+        "InvoiceId-C-000-O", "InvoiceId-C-003-C", "InvoiceId-C-004-C", "InvoiceId-C-005-C",
+    }  # fmt: skip

@@ -81,7 +81,8 @@ def test_a_budget_warns_at_each_mark_once_in_each_period(session):
 
 
 def test_a_project_can_have_a_budget_in_money(session):
-    configure(session, rule("budget", "limit = 50", 'measure = "cost"', 'project = "p"', 'period = "year"') + """
+    budget = rule("budget", "limit = 50", 'measure = "cost"', 'project = "p"', 'period = "year"')
+    configure(session, budget + """
         [charges]
         currency = "EUR"
         [[rate]]
@@ -91,11 +92,10 @@ def test_a_project_can_have_a_budget_in_money(session):
         members = [{ user = "ann" }]
     """)  # fmt: skip
     send(session, {"1": job(at("2025-01-05"), 21, user="ann"), "2": job(cores=99)})
-    assert alerts(session, "text") == [
-        (
-            "Project p has used 84% of its budget for the year from 2025-01-01: 42.00 of 50.00 (cost).",
-        )
-    ]
+    ((text,),) = alerts(session, "text")
+    assert text == (
+        "Project p has used 84% of its budget for the year from 2025-01-01: 42.00 of 50.00 (cost)."
+    )
 
 
 @pytest.fixture
