@@ -69,7 +69,8 @@ def _clean_rejects(session: Session, user: str, of_source: str) -> int:
     for source, row_hash, *fields in ledger.rows(f"""
         SELECT source, cityHash64(source, key), origin, reason, excerpt, at, key
         FROM reject_rows FINAL
-        WHERE {of_source} AND position(concat(key, origin, reason, excerpt), {literal(user)}) > 0"""):
+        WHERE {of_source}
+            AND position(concat(key, origin, reason, excerpt), {literal(user)}) > 0"""):
         old = Reject(*fields)
         new = Eraser(erasures, source).reject(old)
         if new != old:

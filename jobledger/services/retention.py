@@ -4,7 +4,7 @@ import logging
 import threading
 from typing import Final
 
-from jobledger.schemas.errors import LedgerError
+from jobledger.activity import activity
 from jobledger.schemas.times import now_ms
 from jobledger.session import Session
 from jobledger.store.migrations import read_state, write_state
@@ -12,7 +12,7 @@ from jobledger.store.migrations import read_state, write_state
 log = logging.getLogger(__name__)
 
 _DAY: Final = 86_400_000
-_LOOK_SECONDS: Final = 600
+_LOOK_SECONDS: Final = 60
 
 
 def run(session: Session, stop: threading.Event, once: bool) -> None:
@@ -23,14 +23,9 @@ def run(session: Session, stop: threading.Event, once: bool) -> None:
     engine = session.ledger.engine
     while not stop.is_set():
         before = (now_ms() // _DAY - days) * _DAY
-        try:
-            if before > int(read_state(engine).get("expired before", 0)):
-                log.info("keep_days: deleted %d jobs", expire(session, before))
-                write_state(engine, {"expired before": str(before)})
-        except LedgerError as error:
-            if once:
-                raise
-            log.warning("keep_days: %s; trying again later", error)
+        if activity.leads() and before > int(read_state(engine).get("expired before", 0)):
+            log.info("keep_days: deleted %d jobs", expire(session, before))
+            write_state(engine, {"expired before": str(before)})
         if once:
             return
         stop.wait(_LOOK_SECONDS)

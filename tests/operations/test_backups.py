@@ -25,7 +25,8 @@ def saved(tmp_path_factory):
         session.send([
             batch({f"{n}.0": job("ann", name="it's \\ 名") for n in range(20)}),
             batch({"1.0": job("bob")}, "ap2", gaps=[Gap("log", 1, 2, "rotated away")]),
-            batch({}, coverage=[Coverage("log", T0, T0 + 3 * HOUR)], rejects=[Reject("f:1", "torn")]),
+            batch({}, coverage=[Coverage("log", T0, T0 + 3 * HOUR)]),
+            batch({}, rejects=[Reject("f:1", "torn")]),
         ])  # fmt: skip
         migrations.write_state(session.ledger.engine, {"kafka topics": "seen"})
         write_state(config.data / "positions" / "ap1+log.json", {"offset": 42})

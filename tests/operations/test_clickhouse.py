@@ -74,7 +74,8 @@ def test_a_silent_server_times_out_and_shows_in_health(secured):
 def test_errors_that_waiting_can_clear_are_told_from_the_rest(session):
     store = session.ledger.engine
     store.execute(
-        "CREATE TABLE few (n UInt8) ENGINE = MergeTree ORDER BY n SETTINGS parts_to_throw_insert = 1"
+        "CREATE TABLE few (n UInt8) ENGINE = MergeTree ORDER BY n"
+        " SETTINGS parts_to_throw_insert = 1"
     )
     store.insert("few", b"[1]")
     with pytest.raises(UnavailableError, match="TOO_MANY_PARTS"):
