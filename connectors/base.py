@@ -10,7 +10,6 @@
 `--source` and the config.
 """
 
-import gzip
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import tzinfo
@@ -21,6 +20,7 @@ from typing import Any, BinaryIO, Protocol, TypeAlias, cast
 
 from msgspec import Struct
 
+from jobledger.connectors.compressed import open_gzip
 from jobledger.schemas.batch import Batch
 
 Position: TypeAlias = dict[str, Any]  # anything that JSON can hold
@@ -78,7 +78,7 @@ class InputFile:
         with self.path.open("rb") as file:
             is_compressed = file.read(2) == b"\x1f\x8b"
         if is_compressed:
-            return cast(BinaryIO, gzip.open(self.path))
+            return cast(BinaryIO, open_gzip(self.path, self.name))
         return cast(BinaryIO, self.path.open("rb", buffering))
 
     def head(self, size: int = 65536) -> bytes:

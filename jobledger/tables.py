@@ -20,6 +20,10 @@ def harmless(text: str) -> str:
     return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def write_json(table: Table, out: TextIO) -> None:
     rows = ",\n".join(orjson.dumps(row, default=_exact).decode() for row in table.dicts())
     # JSON leaves these as they are, and some terminals obey them.

@@ -234,7 +234,7 @@ def _less_common(number: int, at: int, lap: int, body: bytes) -> list[Fact]:
             return events.job_ad(at, lap, ad.get("triggereventtypenumber"), ad)
         case 4:
             is_requeue = "was requeued" in line(body, 1)
-            reason = line(body.partition(b"\n\tReason: ")[2], 0)
+            reason = line(body.partition(b"Reason: ")[2], 0)
             return events.evicted(at, lap, is_requeue, reason, text_bodies.usage(body))
         case 2:
             return events.not_executable(at, lap)

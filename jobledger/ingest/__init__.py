@@ -11,12 +11,14 @@ from tempfile import TemporaryDirectory
 
 from jobledger.config import Config
 from jobledger.connectors.base import ReadOptions
+from jobledger.ingest.checks import InputChecks
 from jobledger.ingest.inputs import Reading, plan
 from jobledger.ingest.reading import read_ahead
 from jobledger.maintenance import rederive_if_revised
 from jobledger.naming import SourceNames
 from jobledger.schemas.batch import Batch, Reject
 from jobledger.session import Session
+from jobledger.tables import counted
 
 _MAX_LISTED = 5
 
@@ -44,13 +46,12 @@ class Summary:
         if self.skipped:
             names = ", ".join(Path(name).name for name in self.skipped[:_MAX_LISTED])
             more = ", ..." if len(self.skipped) > _MAX_LISTED else ""
-            lines.append(f"Skipped {len(self.skipped)} files of other kinds: {names}{more}")
+            lines.append(f"Skipped {counted(len(self.skipped), 'other file')}: {names}{more}")
         lines += [f"Rejected {reject.origin}: {reject.reason}" for reject in self.first_rejects]
         if self.records:
             lines.append(
-                f"Read {self.records.total():,} records from {self.files:,}"
-                f" file{'s' * (self.files != 1)} into {', '.join(self.records)};"
-                f" {self.rejects:,} rejected."
+                f"Read {counted(self.records.total(), 'record')} from {counted(self.files, 'file')}"
+                f" into {', '.join(self.records)}; {self.rejects:,} rejected."
             )
         return lines + [f"Error: {failure}" for failure in self.failures]
 
@@ -71,14 +72,15 @@ def _store(session: Session, batches: Iterator[tuple[Reading, Batch]], summary: 
         rederive_if_revised(session)
     gc.freeze()
     gc.set_threshold(1_000_000)  # facts form no cycles, and there are millions
-    names = SourceNames(session)
+    names, checks = SourceNames(session), InputChecks(session)
     resolved: dict[tuple[str | None, str, str], str] = {}
     with _progress() as advance:
         for reading, batch in batches:
             naming = (reading.source, batch.scheduler, batch.source)
             if naming not in resolved:
                 resolved[naming] = _name(session, names, *naming)
-            batch.source = resolved[naming]
+            identity, batch.source = batch.source, resolved[naming]
+            checks.examine(batch, identity, is_named=reading.source is not None)
             session.send([batch])
             summary.add(batch)
             advance(batch.records)

@@ -2,18 +2,14 @@
 
 import shutil
 import sys
-import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Final
 
 from jobledger.config import Config
 from jobledger.connectors.base import InputFile, ReadOptions, SourceSettings, connector_modules
 from jobledger.schemas.errors import LedgerError
 from jobledger.schemas.times import zone_named
-
-READ_ERRORS: Final = (OSError, EOFError, zlib.error)
 
 
 @dataclass
@@ -42,8 +38,8 @@ def plan(
     for file, is_named in _files(paths, scratch):
         try:
             head = file.head()
-        except READ_ERRORS as error:
-            found.failures.append(f"cannot read {file.name}: {error}")
+        except (OSError, LedgerError) as error:
+            found.failures.append(str(error))
             continue
         connector = next((n for n, it in connectors.items() if it.recognises(head, options)), None)
         if connector is None:

@@ -15,7 +15,7 @@ from typing import Final
 import msgspec
 from msgspec.structs import replace
 
-from jobledger.ingest.inputs import READ_ERRORS, Reading
+from jobledger.ingest.inputs import Reading
 from jobledger.schemas.batch import Batch
 from jobledger.schemas.errors import LedgerError, UsageError
 from jobledger.schemas.facts import FINISHED, Fact
@@ -83,7 +83,7 @@ def _read(readings: list[Reading], receiver: Connection, pipe: Connection) -> No
                 outbox.put(msgspec.msgpack.encode((index, batch)))
     except LedgerError as error:
         last = _Failure(str(error), isinstance(error, UsageError))
-    except READ_ERRORS as error:
+    except OSError as error:
         last = _Failure(f"cannot read the input: {error}")
     outbox.put(msgspec.msgpack.encode(last))
     outbox.join()

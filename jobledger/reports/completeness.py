@@ -2,6 +2,7 @@
 
 from jobledger.reports.question import Question
 from jobledger.store.ledger import Ledger, literal
+from jobledger.tables import counted
 
 _MAX_NAMED_GAPS = 5
 
@@ -27,7 +28,7 @@ def missing_input(ledger: Ledger, question: Question) -> tuple[str, ...]:
         WHERE {of_source} AND (at IS NULL OR (at >= {start} AND at < {end}))
         GROUP BY source ORDER BY source""")
     notes += [
-        f"Incomplete: {count:,} records of {source} were rejected; see the rejects view."
+        f"Incomplete: the rejects view has {counted(count, 'record')} of {source}."
         for source, count in rejects
     ]
     return tuple(notes)
@@ -36,4 +37,4 @@ def missing_input(ledger: Ledger, question: Question) -> tuple[str, ...]:
 def unknown_size(jobs: int) -> tuple[str, ...]:
     if not jobs:
         return ()
-    return (f"Incomplete: {jobs:,} jobs of unknown size are not in the core hours.",)
+    return (f"Incomplete: the core hours leave out {counted(jobs, 'job')} of unknown size.",)

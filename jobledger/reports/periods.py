@@ -86,12 +86,23 @@ def periods_of(ledger: Ledger, question: Question) -> Periods:
 
 
 def data_range(ledger: Ledger) -> tuple[int, int] | None:
-    ((first, last),) = ledger.rows(f"""
-        SELECT minOrNull(first_at), greatest(
-            max(if(last_at = {FOREVER}, job_list.observed_at[-1], last_at)),
-            max(last_at = {FOREVER}) * (SELECT max(end) FROM heartbeats))
-        FROM ledger FINAL WHERE kind = 'job' AND last_at > 0""")
-    return None if first is None else (first, last)
+    reach = reach_by_source(ledger).values()
+    if not reach:
+        return None
+    ((covered,),) = ledger.rows("SELECT max(end) FROM heartbeats")
+    return min(first for first, _ in reach), max(covered, *(last for _, last in reach))
+
+
+def reach_by_source(ledger: Ledger) -> dict[str, tuple[int, int]]:
+    """When each source's jobs were first and last seen."""
+    rows = ledger.rows(f"""
+        SELECT source, min(first), max(last) FROM (
+            SELECT source, min(first_at) AS first, maxIf(last_at, last_at < {FOREVER}) AS last
+            FROM ledger FINAL WHERE kind = 'job' AND last_at > 0 GROUP BY source
+            UNION ALL SELECT source, min(first_at), max(job_list.observed_at[-1])
+            FROM ledger FINAL WHERE last_at = {FOREVER} GROUP BY source)
+        GROUP BY source""")
+    return {source: (first, last) for source, first, last in rows}
 
 
 def label(at: int, period: str, zone: tzinfo) -> str:

@@ -27,15 +27,20 @@ def usage(ledger: Ledger, periods: Periods, groups: list[str]) -> Table:
     table = ledger.table(f"""
         SELECT {keys},
             uniqExact({JOB}) AS jobs,
-            sum(if(run IS NULL, 0, {HELD} * cores)) / {HOUR} AS core_hours,
-            sum(if(run IS NULL, 0, {HELD} * gpus)) / {HOUR} AS gpu_hours,
+            {_hours(f"{HELD} * cores")} AS core_hours,
+            {_hours(f"{HELD} * gpus")} AS gpu_hours,
             sum(if(ended_at > started_at, cpu * piece / (ended_at - started_at), cpu)) / {HOUR}
                 AS cpu_hours,
-            sum(if(run IS NULL, 0, is_lost * {HELD} * cores)) / {HOUR} AS lost_core_hours,
-            sum(if(run IS NULL, 0, {UNPROVEN} * cores)) / {HOUR} AS unproven_core_hours,
+            {_hours(f"is_lost * {HELD} * cores")} AS lost_core_hours,
+            {_hours(f"{UNPROVEN} * cores")} AS unproven_core_hours,
             uniqExactIf({JOB}, run IS NOT NULL AND cores IS NULL AND piece > 0) AS unsized
         FROM {pieces}
         WHERE run IS NOT NULL OR (piece_start = started_at AND started_at = job_since)
         GROUP BY {keys} ORDER BY {keys}""")
     notes = unknown_size(sum(row[-1] for row in table.rows))
     return Table(table.columns[:-1], [row[:-1] for row in table.rows], notes)
+
+
+def _hours(amount: str) -> str:
+    """Zero where nothing ran, and NULL where nothing that ran has a known size."""
+    return f"if(count(run) = 0, 0, sumIf({amount}, run IS NOT NULL) / {HOUR})"

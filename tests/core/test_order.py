@@ -1,0 +1,118 @@
+"""The same facts give the same ledger: in any order, any number of times, by any route."""
+
+import random
+from datetime import UTC
+from itertools import pairwise
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from jobledger.schemas import facts
+from jobledger.schemas.batch import Batch
+from jobledger.store.ledger import Stored
+from jobledger.streams.step import changed_entries
+from tests.support.cli import DATA
+from tests.support.loading import batches_of, view
+
+times = st.integers(1_700_000_000, 1_700_000_030).map(lambda second: second * 1000)
+laps = st.integers(0, 1)
+flags = st.booleans()
+steps = st.sampled_from([1, 2, 4])
+outcomes = st.sampled_from(["completed", "failed", "evicted", "requeued", "removed"])
+
+
+def maybe(values):
+    return st.none() | values
+
+
+amounts = maybe(st.integers(0, 8))
+durations = maybe(st.integers(0, 40_000))
+any_fact = st.one_of(
+    st.builds(facts.submitted, times, st.integers(0, 3), lap=laps),
+    st.builds(facts.described, times, laps, user=maybe(st.sampled_from("ab")), cores=amounts),
+    st.builds(facts.eligible, times, flags, lap=laps),
+    st.builds(facts.waiting, times, st.sampled_from(facts.WAITING_PHASES), lap=laps),
+    st.builds(facts.released, times, lap=laps),
+    st.builds(
+        facts.run, times, laps, ended_at=maybe(times), outcome=maybe(outcomes), cores=amounts,
+        executing_at=maybe(times), cpu=durations, suspended=durations, over_by=maybe(times),
+        suspension_is_free=maybe(flags), output_at=maybe(times), alive_at=maybe(times),
+    ),
+    st.builds(facts.staging_in, times, steps, lap=laps),
+    st.builds(facts.executing, times, maybe(st.just("node")), amounts, lap=laps),
+    st.builds(facts.alive, times, amounts),
+    st.builds(facts.suspended, times, flags),
+    st.builds(facts.resumed, times),
+    st.builds(facts.staging_out, times, steps),
+    st.builds(facts.broken, times, flags),
+    st.builds(facts.disconnected, times, flags),
+    st.builds(facts.reconnected, times),
+    st.builds(facts.run_ended, times, outcomes, st.integers(0, 2), lap=laps),
+    st.builds(facts.used, times, durations, durations, amounts, amounts),
+    st.builds(facts.finished, times, st.sampled_from(facts.END_STATES), final=flags, ends_run=flags),
+    st.builds(facts.totals, times, runs=amounts, wall=durations, first_started_at=maybe(times)),
+    st.builds(facts.progress, times, st.just(1_700_000_000_000), durations),
+    st.builds(facts.watched, times),
+    st.builds(facts.either, st.builds(facts.executing, times), st.just(3_600_000)),
+)  # fmt: skip
+
+
+def scrambled(items, rng):
+    """Shuffled, partly repeated, and cut into batches."""
+    items = items + rng.sample(items, len(items) // 2)
+    rng.shuffle(items)
+    cuts = sorted(rng.sample(range(len(items) + 1), min(6, len(items))))
+    return [items[start:end] for start, end in pairwise([0, *cuts, len(items)])]
+
+
+def entries_after_each(batches):
+    known, entries = {}, []
+    for new in batches:
+        batch = Batch("source", "scheduler", {"1": new})
+        for entry in changed_entries(batch, known, None):
+            known["1"] = Stored(entry.version, entry.facts)
+            entries.append(entry)
+        assert batch.rejects == []
+    return entries
+
+
+@settings(max_examples=300)
+@given(st.lists(any_fact, min_size=1, max_size=25), st.randoms(use_true_random=False))
+def test_any_order_and_batching_gives_the_same_row(said, rng):
+    (at_once,) = entries_after_each([said])
+    entries = entries_after_each(scrambled(said, rng))
+
+    assert entries[-1] == at_once
+    assert [it.version for it in entries] == sorted(it.version for it in entries)
+
+
+@settings(max_examples=500)
+@given(st.lists(any_fact, min_size=1, max_size=25))
+def test_even_contradictory_facts_give_no_negative_or_doubled_time(said):
+    (entry,) = entries_after_each([said])
+
+    for number, job in enumerate(entry.jobs, 1):
+        spans = [span for span in entry.spans if span.job == number]
+        assert all(span.started_at <= span.ended_at for span in spans)
+        assert all(one.ended_at <= later.started_at for one, later in pairwise(spans))
+        assert min(job.wall, job.executing, job.suspended, job.unproven, job.wait or 0) >= 0
+        assert job.executing <= job.wall + job.runs  # rounding
+        held = [span for span in spans if span.run and span.phase != "unproven"]
+        charged = sum((span.ended_at - span.started_at) * span.share for span in held)
+        assert charged == pytest.approx(job.wall, abs=job.runs)
+        assert entry.first_at <= spans[0].started_at
+        assert spans[-1].ended_at <= entry.last_at
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_real_log_scrambled_gives_the_same_views(session, seed):
+    batches = batches_of(DATA / "htcondor/text-utc-attrs/EventLog", source="in order", zone=UTC)
+    session.send(batches)
+    said = [(job, fact) for batch in batches for job, own in batch.facts.items() for fact in own]
+    session.send([Batch("scrambled", "htcondor", coverage=batches[-1].coverage)])
+    for part in scrambled(said, random.Random(seed)):
+        session.send([Batch("scrambled", "htcondor", {job: [fact]}) for job, fact in part])
+
+    for name in ("jobs", "runs", "spans"):
+        assert view(session, name, "scrambled") == view(session, name, "in order")
