@@ -46,6 +46,7 @@ class StreamMetrics:
         self._up = _STREAM_UP.labels(source, stream)
         self._progress = _PROGRESS.labels(source, stream)
         self._progress.set(time.time())
+        _waiting[self._part] = "has not been read yet"
 
     def read(self, batch: Batch) -> None:
         """The batch is durable."""
@@ -76,6 +77,12 @@ def set_lag(by_partition: Mapping[int, int]) -> None:
     _LAG.clear()
     for partition, messages in by_partition.items():
         _LAG.labels(partition).set(messages)
+
+
+def expect(server: str) -> None:
+    """This process is not ready until the server has answered."""
+    if REGISTRY.get_sample_value("jobledger_server_up", {"server": server}) is None:
+        _waiting[server] = "has not answered yet"
 
 
 def server_answers(server: str, answers: bool) -> None:

@@ -14,8 +14,11 @@ def run(session: Session, stop: threading.Event, once: bool) -> None:
     config = session.config
     if config.metrics is None or once:
         return
+    from jobledger import metrics
     from jobledger.monitoring import LedgerGauges, has_ledger, listening
 
+    if config.kafka:
+        metrics.expect("kafka")
     gauges = LedgerGauges(session.ledger, [source.name for source in config.sources])
     with listening(config.metrics.listen, gauges):
         while not stop.is_set():

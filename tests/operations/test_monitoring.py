@@ -54,7 +54,7 @@ def test_a_running_ledger_is_ready_only_while_it_can_read_its_sources(cli, tmp_p
         f'[[source]]\nname = "ap1"\nkind = "htcondor"\nevent_log = "{log}"\n'
     )
     running = cli.start("run")
-    wait_for(lambda: "ap1" in get(f"http://{address}/readyz")[1])
+    wait_for(lambda: "ap1 (event-log) is trying again" in get(f"http://{address}/readyz")[1])
     assert get(f"http://{address}/readyz")[0] == 503
     assert get(f"http://{address}/healthz") == (200, "ok\n")
 
