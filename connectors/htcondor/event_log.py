@@ -5,14 +5,17 @@ from datetime import tzinfo
 from typing import Any, Final
 
 from jobledger.connectors.following import Chunk, Framing
-from jobledger.connectors.htcondor import log_head, text_log
+from jobledger.connectors.htcondor import log_head, structured_log, text_log
 from jobledger.connectors.htcondor.clock import Clock
 from jobledger.connectors.htcondor.events import SCHEDULER, Laps
 from jobledger.connectors.htcondor.log_head import Header
 from jobledger.schemas.batch import Batch, Coverage, Gap, Reject
+from jobledger.schemas.facts import FINISHED
 
 STREAM: Final = "event-log"
-FRAMING: Final = Framing(log_head.file_identity, text_log.boundary)
+# A log that has been silent for longer may no longer be written, so it proves nothing about now.
+LONGEST_SILENCE: Final = 24 * 3_600_000
+FRAMING: Final = Framing(log_head.file_identity, log_head.boundary)
 
 
 @dataclass(frozen=True)
@@ -54,9 +57,8 @@ class EventLog:
         clock.zones, clock.name = zones.possible, chunk.file.name
         if chunk.offset == 0:
             self._begin_file(chunk, batch)
-        parsed = text_log.parse(
-            chunk.data, clock, self._laps, marks_repeated_hour=self._header is None
-        )
+        parse = structured_log.parse if _is_structured(chunk) else text_log.parse
+        parsed = parse(chunk.data, clock, self._laps, marks_repeated_hour=self._header is None)
         self._bytes_read = chunk.offset + len(chunk.data)
         if parsed.times:
             earliest, latest = parsed.times
@@ -80,7 +82,8 @@ class EventLog:
             self.covered_from = self.latest = None
         self._header = header
         if header is not None:
-            self._clock.previous = header.created_at
+            if header.sequence or not header.size:  # else it is dated at its rotation
+                self._clock.previous = header.created_at
         elif log_head.lacks_year(chunk.head):
             year = self._year or log_head.latest_first_year(chunk.file)
             self._clock.previous, self._clock.first_year = None, year
@@ -101,3 +104,18 @@ class EventLog:
         if chunk.may_follow_gap:
             return "the event log was truncated or replaced, and events may be missing"
         return None
+
+
+def note_unfinished(unfinished: set[str], batch: Batch) -> None:
+    for job, said in batch.facts.items():
+        if said[-1][2] == FINISHED:
+            unfinished.discard(job)
+        else:
+            unfinished.add(job)
+
+
+def _is_structured(chunk: Chunk) -> bool:
+    """By its own text; by the file's if it begins with something damaged."""
+    if log_head.is_structured(chunk.data):
+        return True
+    return log_head.is_structured(chunk.head) and not text_log.boundary(chunk.data)

@@ -1,5 +1,6 @@
 """What each event means, whichever format it was written in."""
 
+import re
 from collections.abc import Mapping
 from typing import Any, Final, TypeAlias
 
@@ -8,7 +9,20 @@ from jobledger.schemas.facts import IF_EXECUTING, NO_LATER, Fact
 
 SCHEDULER: Final = "htcondor"
 LAST_EVENT_NUMBER: Final = 48
-ACCESS_POINT_UNIVERSES: Final = (7, 12)  # scheduler and local
+# By universe: scheduler and local jobs run on the access point, grid jobs in another system.
+_CATEGORIES: Final[dict[float, str]] = {7: "access_point", 12: "access_point", 9: "grid"}
+_LOGGED_ONLY: Final = -1  # an authority below that of any attribute
+_MAX_NODES: Final = 1_000_000
+_COPY: Final = re.compile(r"(\d+\.\d+)?")
+# Events that begin, and that end, something that can recur within one second.
+OPENING: Final = frozenset((1, 10, 13))
+CLOSING: Final = frozenset((2, 4, 7, 11, 12, 24))
+# What `job_ad` reads.
+JOB_ATTRIBUTES: Final = frozenset((
+    "owner", "acctgroup", "acctgroupuser", "accountinggroup", "dagnodename", "jobbatchname",
+    "jobuniverse", "requestcpus", "requestgpus", "requestmemory", "routedtojobid", "qdate",
+    "jobcurrentstartdate", "jobstatus", "remoteusercpu", "remotesyscpu", "type",
+))  # fmt: skip
 # A run's first event normally comes within this time of its start.
 _PROMPT: Final = 60_000
 
@@ -97,6 +111,43 @@ def reconnect_failed(at: int, lap: int) -> list[Fact]:
     return [facts.disconnected(at, False, lap=lap), facts.run_ended(at, "lost", NO_LATER, lap=lap)]
 
 
+def without_details(number: int, at: int, lap: int) -> list[Fact]:
+    """An event of which the number says all. Raises ValueError."""
+    match number:
+        case 2:
+            return not_executable(at, lap)
+        case 3:
+            return [facts.alive(at, lap=lap)]
+        case 7:
+            return shadow_failed(at, lap)
+        case 9:
+            return aborted(at, lap)
+        case 10:
+            return [facts.suspended(at, lap=lap)]
+        case 11:
+            return [facts.resumed(at, lap=lap)]
+        case 12:
+            return held(at, lap)
+        case 13:
+            return [facts.released(at, lap=lap)]
+        case 23:
+            return [facts.reconnected(at, lap=lap)]
+        case 24:
+            return reconnect_failed(at, lap)
+    if not 0 <= number <= LAST_EVENT_NUMBER:
+        raise ValueError(f"event number {number} is unknown")
+    return []
+
+
+def in_repeated_hour(said: list[Fact], at: int, shift: int) -> list[Fact]:
+    """What an event at `at` said, where it may instead have happened `shift` later."""
+    if not shift:
+        return said
+    return [
+        facts.either(it, shift) if it[0] == at and it[2] < facts.FIRST_SAMPLE else it for it in said
+    ]
+
+
 def job_ad(at: int, lap: int, trigger: int | None, ad: Mapping[str, Any]) -> list[Fact]:
     """The attributes that came with an event. Names are in lower case."""
     submitted, started = _time(ad.get("qdate")), _time(ad.get("jobcurrentstartdate"))
@@ -119,9 +170,11 @@ def job_ad(at: int, lap: int, trigger: int | None, ad: Mapping[str, Any]) -> lis
     return said
 
 
-def described(at: int, authority: int, ad: Mapping[str, Any]) -> Fact:
+def described(at: int, authority: int, ad: Mapping[str, Any], nodes: int | None = None) -> Fact:
     owner = _text(ad.get("owner"))
-    is_on_access_point = ad.get("jobuniverse") in ACCESS_POINT_UNIVERSES
+    routed_to = _text(ad.get("routedtojobid"))
+    if routed_to and ad.get("startdprincipal"):
+        routed_to = ""  # it held a slot itself, whatever else is said of it
     return facts.described(
         at,
         authority,
@@ -131,8 +184,26 @@ def described(at: int, authority: int, ad: Mapping[str, Any]) -> Fact:
         cores=_amount(ad.get("requestcpus")),
         gpus=_amount(ad.get("requestgpus")),
         memory_mb=_amount(ad.get("requestmemory")),
-        category="access_point" if is_on_access_point else None,
+        category=_CATEGORIES.get(_amount(ad.get("jobuniverse")) or 0),
+        nodes=nodes,
+        charged_to=routed_to,
     )
+
+
+def routed(at: int, lap: int, host: str) -> list[Fact]:
+    """The job router logs an execute event for the job that it copied. In place of a host, that
+    has the copy's id or nothing."""
+    if not _COPY.fullmatch(host):
+        return []
+    return [facts.described(at, _LOGGED_ONLY, lap=lap, charged_to=host or "a routed copy")]
+
+
+def node_started(at: int, lap: int, node: int, allocation: tuple[Any, ...]) -> list[Fact]:
+    """Of a parallel job. Nodes start in any order, so the highest number ranks highest."""
+    _, cores, gpus, memory_mb = allocation
+    rank = min(_LOGGED_ONLY, node - _MAX_NODES)
+    size = {"cores": cores, "gpus": gpus, "memory_mb": memory_mb} if node == 0 else {}
+    return [facts.described(at, rank, lap=lap, nodes=node + 1, **size)]
 
 
 def _group_of(ad: Mapping[str, Any], owner: str | None) -> str | None:

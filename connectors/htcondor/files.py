@@ -7,8 +7,9 @@ from jobledger.connectors.base import InputFile, ReadOptions
 from jobledger.connectors.following import Chunk, whole_records
 from jobledger.connectors.htcondor import log_head
 from jobledger.connectors.htcondor.clock import choose_zones
-from jobledger.connectors.htcondor.event_log import FRAMING, EventLog, Zones
+from jobledger.connectors.htcondor.event_log import FRAMING, EventLog, Zones, note_unfinished
 from jobledger.connectors.htcondor.events import SCHEDULER
+from jobledger.connectors.htcondor.history import reading as history
 from jobledger.connectors.htcondor.log_head import Header
 from jobledger.schemas import facts
 from jobledger.schemas.batch import Batch
@@ -21,10 +22,21 @@ class LogFile(NamedTuple):
 
 
 def recognises(head: bytes, options: ReadOptions) -> bool:
-    return log_head.is_event_log(head)
+    return log_head.is_event_log(head) or history.recognises(head, options)
 
 
 def read(files: list[InputFile], options: ReadOptions) -> Iterator[Batch]:
+    """Ads come first: their clock needs no zone, so the logs' can be checked against it."""
+    logs = []
+    for file in files:
+        if log_head.is_event_log(file.head()):
+            logs.append(file)
+        else:
+            yield from history.read(file, options)
+    yield from _read_logs(logs, options)
+
+
+def _read_logs(files: list[InputFile], options: ReadOptions) -> Iterator[Batch]:
     for access_point, logs in _by_access_point(files).items():
         shown = [offset for log in logs if (offset := log_head.utc_offset(log.head))]
         zones = Zones(*choose_zones(options.zone, options.usual_zone, shown))
@@ -72,12 +84,16 @@ def _series(logs: list[LogFile]) -> list[list[LogFile]]:
     }
     series: list[list[LogFile]] = []
     previous = None
-    for header, log in sorted(headed.values(), key=lambda it: (it[0].created_at, it[0].sequence)):
+    for header, log in sorted(headed.values(), key=lambda it: _order(it[0])):
         if previous is None or not (header.sequence > previous.sequence or previous.size):
             series.append([])
         series[-1].append(log)
         previous = header
     return series
+
+
+def _order(header: Header) -> tuple[int, int, str]:
+    return header.created_at, header.sequence, header.id
 
 
 def _read_file(log: EventLog, part: LogFile, zones: Zones) -> Iterator[Batch]:
@@ -98,11 +114,7 @@ def _read_user_log(source: str, part: LogFile, zones: Zones, year: int | None) -
     log = EventLog(source, year)
     unfinished: set[str] = set()
     for batch in _read_file(log, part, zones):
-        for job, said in batch.facts.items():
-            if said[-1][2] == facts.FINISHED:
-                unfinished.discard(job)
-            else:
-                unfinished.add(job)
+        note_unfinished(unfinished, batch)
         yield batch
     if log.latest is not None:
         yield Batch(source, SCHEDULER, {job: [facts.watched(log.latest)] for job in unfinished})

@@ -4,11 +4,12 @@ import re
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from hashlib import sha256
-from typing import Final, NamedTuple
+from itertools import islice
+from typing import Any, Final, NamedTuple
 
 from jobledger.connectors.base import InputFile
 from jobledger.connectors.following import whole_records
-from jobledger.connectors.htcondor import text_bodies, text_log
+from jobledger.connectors.htcondor import structured, structured_log, text_bodies, text_log
 from jobledger.connectors.htcondor.clock import Clock, offset_shown
 from jobledger.schemas.times import from_ms
 
@@ -17,6 +18,7 @@ _HEADER: Final = re.compile(
     rb"Global JobLog: ctime=(\d{1,10}) id=(\S*) sequence=(\d+) size=(\d+)(?: .*?\boffset=(\d+))?"
 )
 _SUBMIT_HOST: Final = re.compile(rb"(?m)^000 \(.{20,60} Job submitted from host: (<.*)")
+_STRUCTURED_SUBMIT_HOST: Final = re.compile(rb'"SubmitHost"(?:: ?"<|><s>&lt;)([^"<]*)')
 _YEARLESS_DATE: Final = re.compile(rb"\n\d\d\d \(\d+\.\d+\.\d+\) (\d\d/\d\d) ")
 
 
@@ -31,15 +33,43 @@ class Header(NamedTuple):
 
 
 def is_event_log(head: bytes) -> bool:
+    if is_structured(head):
+        return b'"EventTypeNumber"' in head
     return _HEADING.search(head) is not None
 
 
+def is_structured(data: bytes) -> bool:
+    start = data[:4096]
+    return structured.is_xml(start) or (structured.is_json(start) and b'"' in start)
+
+
+def boundary(data: bytes) -> int:
+    """A site can change the format in the middle of a file, so this stops where one ends."""
+    if not is_structured(data):
+        return text_log.boundary(data) or structured.json_boundary(data)
+    of_format = structured.xml_boundary if structured.is_xml(data) else structured.json_boundary
+    return of_format(data) or text_log.boundary(data)
+
+
+def _first_events(head: bytes) -> list[dict[str, Any]]:
+    """Up to two whole ones, of a JSON or XML log."""
+    whole = head[: boundary(head)]
+    return list(islice(filter(None, (event for _, event in structured_log.records(whole))), 2))
+
+
 def header_of(head: bytes) -> Header | None:
-    heading = _HEADING.search(head)
-    match = _HEADER.match(heading[6]) if heading and heading[1] == b"008" else None
+    if is_structured(head):
+        first = _first_events(head)
+        match = _HEADER.match(str(first[0].get("Info")).encode(errors="replace")) if first else None
+    else:
+        heading = _HEADING.search(head)
+        match = _HEADER.match(heading[6]) if heading and heading[1] == b"008" else None
     if match is None:
         return None
     created, identity, sequence, size, offset = match.groups(b"0")
+    if structured.is_json(head):
+        # Rotation wipes a JSON header's id and sequence, and dates it anew.
+        identity = _identity_of(first[1]).encode() if len(first) > 1 else b""
     return Header(
         int(created) * 1000, text_bodies.text(identity), int(sequence), int(size), int(offset)
     )
@@ -47,6 +77,9 @@ def header_of(head: bytes) -> Header | None:
 
 def file_identity(head: bytes) -> str | None:
     """The header's id, as its other bytes are rewritten at rotation; else the first event."""
+    if is_structured(head):
+        header, first = header_of(head), _first_events(head)
+        return (header.id if header else first and _identity_of(first[0])) or None
     end = head.find(b"\n...")
     if end < 0:
         return None
@@ -54,7 +87,15 @@ def file_identity(head: bytes) -> str | None:
     return header.id if header and header.id else sha256(head[:end]).hexdigest()[:32]
 
 
+def _identity_of(event: dict[str, Any]) -> str:
+    """Sorts by time."""
+    return f"{event.get('EventTime')!s:.30}+{sha256(ascii(event).encode()).hexdigest()[:16]}"
+
+
 def access_point(data: bytes) -> str | None:
+    if is_structured(data):
+        match = _STRUCTURED_SUBMIT_HOST.search(data)
+        return text_bodies.host_in(b"<" + match[1].replace(b"&amp;", b"&")) if match else None
     match = _SUBMIT_HOST.search(data)
     return text_bodies.host_in(match[1]) if match else None
 
@@ -63,6 +104,8 @@ def utc_offset(head: bytes) -> tuple[int, timedelta] | None:
     """The writer's offset when the file was created, which is when its first event was written.
     The header's own time serves only until rotation replaces it."""
     header = header_of(head)
+    if header is not None and is_structured(head):
+        return _structured_offset(head, header)
     headings = _HEADING.finditer(head)
     if header is None or (header.size and not next(headings)):
         return None
@@ -79,8 +122,18 @@ def utc_offset(head: bytes) -> tuple[int, timedelta] | None:
     return None
 
 
+def _structured_offset(head: bytes, header: Header) -> tuple[int, timedelta] | None:
+    with suppress(ValueError, LookupError, TypeError):
+        event = _first_events(head)[bool(header.size and header.sequence)]
+        printed = datetime.fromisoformat(event["EventTime"])
+        offset = None if printed.tzinfo else offset_shown(printed, header.created_at)
+        if offset is not None:
+            return header.created_at, offset
+    return None
+
+
 def lacks_year(head: bytes) -> bool:
-    heading = _HEADING.search(head)
+    heading = None if is_structured(head) else _HEADING.search(head)
     return heading is not None and b"/" in heading[3]
 
 

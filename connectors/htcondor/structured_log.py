@@ -1,0 +1,179 @@
+"""Turns the events of a JSON or XML log into facts."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any, Final, TypeAlias
+
+from jobledger.connectors.htcondor import events, structured, text_bodies
+from jobledger.connectors.htcondor.clock import Clock
+from jobledger.connectors.htcondor.events import Laps, Usage
+from jobledger.connectors.htcondor.text_log import Parsed, Problem
+from jobledger.schemas import facts
+from jobledger.schemas.facts import (
+    STAGING_IN,
+    STAGING_OUT,
+    TRANSFER_DONE,
+    TRANSFER_QUEUED,
+    TRANSFER_STARTED,
+    Fact,
+)
+
+Event: TypeAlias = dict[str, Any]
+
+_TRANSFERS: Final = dict(
+    enumerate(
+        [
+            (kind, step)
+            for kind in (STAGING_IN, STAGING_OUT)
+            for step in (TRANSFER_QUEUED, TRANSFER_STARTED, TRANSFER_DONE)
+        ],
+        1,
+    )
+)
+_CPU: Final = re.compile(r"Usr (\d{1,6}) (\d\d):(\d\d):(\d\d), Sys (\d{1,6}) (\d\d):(\d\d):(\d\d)")
+_NUMBER: Final = (int, float)
+
+
+def records(data: bytes) -> Iterator[structured.Record]:
+    return (structured.xml_records if structured.is_xml(data) else structured.json_records)(data)
+
+
+def parse(data: bytes, clock: Clock, laps: Laps, *, marks_repeated_hour: bool) -> Parsed:
+    """With `marks_repeated_hour`, a time that the log cannot settle is left to other witnesses."""
+    offsets: list[int] = []
+    found: list[Any] | None = None if structured.is_xml(data) else structured.tidy_json(data)
+    if found is None:
+        listed = list(records(data))
+        offsets, found = [offset for offset, _ in listed], [event for _, event in listed]
+    said: defaultdict[str, list[Fact]] = defaultdict(list)
+    times: list[int] = []
+    failures: list[tuple[int, str, int | None]] = []
+    recent, read_time = laps.recent, clock.read
+    for index, event in enumerate(found):
+        try:
+            if event is None:
+                raise ValueError("the event is cut short, or this is not an event")
+            number, cluster, proc = (
+                event["EventTypeNumber"],
+                event.get("Cluster"),
+                event.get("Proc"),
+            )
+            if number == 8 or proc is None or proc < 0 or cluster < 0:
+                continue  # the log's header, or a cluster's own event
+            job = f"{cluster:d}.{proc:d}"
+            at, shift = read_time(event["EventTime"])
+            lap = 0
+            if job in recent:
+                opens = number in events.OPENING or (number == 40 and event["Type"] <= 3)
+                lap = laps.lap(job, at, opens=opens)
+            new = _meaning(number, at, lap, event)
+            if number in events.CLOSING:
+                laps.note_close(job, at, lap)
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            reason = (
+                str(error) if type(error) is ValueError else "its attributes are not understood"
+            )
+            failures.append((index, reason, clock.previous))
+            continue
+        times.append(at)
+        if new:
+            said[job] += events.in_repeated_hour(new, at, shift * marks_repeated_hour)
+    if failures and not offsets:
+        offsets = [offset for offset, _ in records(data)]
+    problems = [
+        Problem(offsets[index] if index < len(offsets) else index, reason, "", at)
+        for index, reason, at in failures
+    ]
+    if times:
+        laps.prune(max(times))
+    return Parsed(dict(said), len(found), (min(times), max(times)) if times else None, problems)
+
+
+def _meaning(number: int, at: int, lap: int, event: Event) -> list[Fact]:
+    match number:
+        case 28:
+            ad = {name: event[spelt] for spelt, name in _job_attributes(*event)}
+            return events.job_ad(at, lap, event.get("TriggerEventTypeNumber"), ad)
+        case 40:
+            kind, step = _TRANSFERS[event["Type"]]
+            if kind == STAGING_OUT:
+                return [(at, lap, kind, step)]
+            host = host_in(event.get("Host", "")) if step == TRANSFER_STARTED else None
+            return [(at, lap, kind, step, host)]
+        case 6:
+            return [(at, lap, facts.ALIVE, _amount(event.get("MemoryUsage")))]
+        case 1:
+            allocation = _allocation(event)
+            mirror = [] if allocation[0] else events.routed(at, lap, event.get("ExecuteHost", ""))
+            return [(at, lap, facts.EXECUTING, *allocation), *mirror]
+        case 0:
+            return [(at, 0, facts.SUBMITTED, facts.LOGGED), *_submit_notes(at, event)]
+        case 5:
+            code = int(event["ReturnValue"]) if event["TerminatedNormally"] else None
+            return events.terminated(at, lap, code, _usage(event))
+        case 4:
+            is_requeue = bool(event.get("TerminatedAndRequeued"))
+            return events.evicted(at, lap, is_requeue, event.get("Reason", ""), _usage(event))
+        case 14:
+            return events.node_started(at, lap, int(event["Node"]), _allocation(event))
+        case 21:
+            is_critical = bool(event.get("CriticalError", True))
+            return events.remote_error(at, lap, is_critical, event.get("ErrorMsg", ""))
+        case 22:
+            return events.disconnected(at, lap, event.get("DisconnectReason", ""))
+    return events.without_details(number, at, lap)
+
+
+@lru_cache(maxsize=1024)
+def _job_attributes(*names: str) -> list[tuple[str, str]]:
+    """Names are spelled as the site's config spells them."""
+    return [(name, name.lower()) for name in names if name.lower() in events.JOB_ATTRIBUTES]
+
+
+@lru_cache(maxsize=65536)
+def host_in(address: str) -> str | None:
+    return text_bodies.host_in(address.encode(errors="replace"))
+
+
+def _amount(value: Any) -> float | None:
+    return value if type(value) in _NUMBER and 0 <= value < 1e12 else None
+
+
+def _allocation(event: Event) -> tuple[Any, ...]:
+    _, is_named, host = event.get("SlotName", "").rpartition("@")
+    slot = event.get("ExecuteProps") or {}
+    cores = _amount(slot.get("Cpus"))
+    return (
+        host if is_named else host_in(event.get("ExecuteHost", "")),
+        cores,
+        _amount(slot.get("GPUs", slot.get("Gpus", cores and 0))),
+        _amount(slot.get("Memory")),
+    )
+
+
+def _usage(event: Event) -> Usage:
+    user = system = None
+    if cpu := _CPU.match(event.get("RunRemoteUsage", "")):
+        user, system = (
+            (((int(days) * 24 + int(hours)) * 60 + int(minutes)) * 60 + int(seconds)) * 1000
+            for days, hours, minutes, seconds in (cpu.groups()[:4], cpu.groups()[4:])
+        )
+    get = event.get
+    cores = _amount(get("Cpus"))
+    return (
+        user, system, _amount(get("MemoryUsage")), cores,
+        _amount(get("GPUs", get("Gpus", cores and 0))), _amount(get("Memory")),
+        _amount(get("RequestCpus")), _amount(get("RequestMemory")),
+    )  # fmt: skip
+
+
+def _submit_notes(at: int, event: Event) -> list[Fact]:
+    notes, attributes = event.get("LogNotes"), event.get("StructuredNotes")
+    if not (notes or attributes):
+        return []
+    ad = text_bodies.submit_notes(f"\n{notes}\n{attributes}".encode(errors="replace"))
+    if isinstance(attributes, dict):
+        ad.update((name.lower(), value) for name, value in attributes.items())
+    return events.job_ad(at, 0, 0, ad)
