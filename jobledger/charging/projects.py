@@ -65,5 +65,5 @@ class _Projected:
     def execute(self, sql: str, parameters: Parameters = None) -> None:
         self._engine.execute(sql, parameters)
 
-    def insert(self, table: str, rows: bytes) -> None:
-        self._engine.insert(table, rows)
+    def insert(self, table: str, rows: bytes, fmt: str = "JSONCompactEachRow") -> None:
+        self._engine.insert(table, rows, fmt)

@@ -1,5 +1,6 @@
 """Makes sure that the usage and alerts feeds each have one publisher, and sets its pace."""
 
+import math
 import os
 import threading
 import time
@@ -11,6 +12,7 @@ import orjson
 
 from jobledger.activity import activity
 from jobledger.feeds.stored import relay
+from jobledger.schemas.records import FOREVER
 from jobledger.session import Session
 from jobledger.store.sharing import try_lock
 
@@ -30,9 +32,37 @@ def sole_publisher(session: Session, feed: str) -> Iterator[bool]:
             os.close(lock)
 
 
-def rest_after(session: Session, started: float) -> float:
-    took = time.monotonic() - started
-    return max(session.config.feeds.every_seconds, min(_REST_FACTOR * took, _LONGEST_REST))
+class Pace:
+    """Spaces rounds out, and leaves out those for which nothing has changed."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._due = self._last_round = -math.inf
+        self._mark: object = None
+
+    @property
+    def rest(self) -> float:
+        return max(0, self._due - time.monotonic())
+
+    def do(self, one_round: Callable[[], None]) -> None:
+        started = time.monotonic()
+        mark = self._store_mark()
+        # Even with no news there may be a delivery to retry.
+        if mark != self._mark or started - self._last_round > _LONGEST_REST:
+            one_round()
+            self._mark, self._last_round = mark, started
+        ended = time.monotonic()
+        earned = min(_REST_FACTOR * (ended - started), _LONGEST_REST)
+        self._due = ended + max(self._session.config.feeds.every_seconds, earned)
+
+    def _store_mark(self) -> object:
+        """Inserts raise a table's block number. A heartbeat matters only to open jobs."""
+        return self._session.ledger.rows(f"""
+            SELECT table, max(greatest(max_block_number, data_version)) FROM system.parts
+            WHERE database = currentDatabase() AND active AND (table = 'ledger' OR (
+                table = 'heartbeats'
+                AND EXISTS (SELECT 1 FROM ledger FINAL WHERE last_at = {FOREVER})))
+            GROUP BY table ORDER BY table""")
 
 
 def keep_publishing(
@@ -46,15 +76,14 @@ def keep_publishing(
     while not stop.is_set():
         with sole_publisher(session, feed) as is_sole:
             if is_sole and activity.leads():
-                one_round = begin()
+                one_round, pace = begin(), Pace(session)
                 while not stop.is_set() and activity.leads():
-                    started = time.monotonic()
-                    one_round()
+                    pace.do(one_round)
                     if once:
                         return
-                    stop.wait(rest_after(session, started))
-            elif is_sole and once:
-                return  # another worker leads
+                    stop.wait(pace.rest)
+            elif once and not activity.leads():
+                return
         stop.wait(1)
 
 

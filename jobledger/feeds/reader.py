@@ -1,6 +1,5 @@
 """Reads a feed from a cursor on, from Kafka or from the store."""
 
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Protocol
@@ -8,7 +7,7 @@ from typing import Protocol
 import orjson
 
 from jobledger.feeds import FEEDS
-from jobledger.feeds.publishing import rest_after, sole_publisher
+from jobledger.feeds.publishing import Pace, sole_publisher
 from jobledger.feeds.stored import NOW, PAGE, Record, StoreReader
 from jobledger.feeds.usage import UsagePublisher, saved_progress
 from jobledger.schemas.errors import UsageError
@@ -59,18 +58,19 @@ class _StandIn:
 
     def __init__(self, session: Session, feed: str) -> None:
         self._session, self._feed = session, feed
-        self._due = 0.0
+        self._pace = Pace(session)
 
     def publish(self) -> None:
-        if (started := time.monotonic()) < self._due:
-            return
+        if not self._pace.rest:
+            with sole_publisher(self._session, self._feed) as is_sole:
+                if is_sole:
+                    self._pace.do(self._one_round)
+
+    def _one_round(self) -> None:
         ledger, config = self._session.ledger, self._session.config
-        with sole_publisher(self._session, self._feed) as is_sole:
-            if is_sole and self._feed == "alerts":
-                raise_alerts(ledger, config)
-            elif is_sole:
-                # A reader may have been given no config, and must not change the interval.
-                saved = saved_progress(ledger)
-                minutes = saved.minutes if saved else config.feeds.usage_minutes
-                UsagePublisher(ledger, minutes).publish()
-        self._due = time.monotonic() + rest_after(self._session, started)
+        if self._feed == "alerts":
+            raise_alerts(ledger, config)
+        else:
+            # A reader may have been given no config, and must not change the interval.
+            saved = saved_progress(ledger)
+            UsagePublisher(ledger, saved.minutes if saved else config.feeds.usage_minutes).publish()

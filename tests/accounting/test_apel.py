@@ -150,6 +150,15 @@ def test_names_cannot_add_a_line_or_a_record(session):
     assert first["LocalJobId"] != second["LocalJobId"]
 
 
+def test_messages_get_the_permissions_of_the_queue_folder(session):
+    folder = configure(session, SITE).apel.outgoing
+    folder.mkdir()
+    folder.chmod(0o770)
+    send(session, {"1": job()})
+    apel.export(session.ledger, parse_question(session.config))
+    assert {path.stat().st_mode & 0o777 for path in folder.rglob("*")} == {0o770, 0o660}
+
+
 def test_what_is_missing_is_named(session):
     for config, kinds, message in [
         ("", [], r"\[apel\]"),

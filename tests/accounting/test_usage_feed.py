@@ -4,7 +4,7 @@ import random
 import pytest
 
 from jobledger.feeds import changes, usage
-from jobledger.feeds.publishing import sole_publisher
+from jobledger.feeds.publishing import Pace, sole_publisher
 from jobledger.feeds.usage import UsagePublisher
 from jobledger.maintenance import forget
 from jobledger.schemas import facts
@@ -130,6 +130,21 @@ def test_the_feed_equals_the_report_after_every_change(session, consumer, seed, 
             for row in report(session, "usage", period="hour").dicts()
         }
         assert published == expected
+
+
+def test_no_round_is_done_while_nothing_that_matters_changes(session):
+    pace, rounds = Pace(session), []
+
+    def is_done_after(jobs, hours):
+        send(session, jobs, covered=(T0, T0 + hours * HOUR))
+        rounds.clear()
+        pace.do(lambda: rounds.append(1))
+        return bool(rounds)
+
+    assert is_done_after({"1": job()}, 1)
+    assert not is_done_after({}, 2)
+    assert is_done_after({"2": job(hours=None)}, 2)
+    assert is_done_after({}, 3)
 
 
 def test_follow_prints_usage_as_it_arrives_without_run(session, cli):

@@ -22,7 +22,7 @@ def month_options(export: Callable[..., None]) -> Callable[..., None]:
     return click.option("--month", metavar="YYYY-MM", help="One month.")(export)
 
 
-def _question(config: "Config", zone: str, month: str | None, **asked: str | None) -> "Question":
+def _question(config: "Config", zone: str, month: str | None, **asked: Any) -> "Question":
     from dataclasses import replace
 
     from jobledger.charging.months import Month
