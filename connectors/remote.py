@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Executor, Future
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
-from time import sleep
+from time import monotonic, sleep
 from typing import Final, Generic, NamedTuple, TypeVar
 
 from jobledger.schemas.batch import Reject
@@ -15,12 +15,14 @@ from jobledger.schemas.times import now_ms, to_ms
 
 CONCURRENCY: Final = 4
 CONNECT_TIMEOUT: Final = 10
-READ_TIMEOUT: Final = 60
+READ_TIMEOUT: Final = 40  # Batch gives up on a request after 30 s
 MAX_REPLY_BYTES: Final = 256 << 20
 MAX_PAGES: Final = 100_000
 TRIES: Final = 7
 FIRST_DELAY: Final = 0.1
-MAX_RETRY_AFTER: Final = 120
+MAX_RETRY_AFTER: Final = 60
+# Seconds after which the poller takes over the retrying. Unlike this loop, it heeds a stop signal.
+_PATIENCE: Final = 15
 
 T = TypeVar("T")
 
@@ -63,10 +65,13 @@ def failure_of(request: str, status: int, code: str, headers: Mapping[str, str])
 
 def with_retries(fetch: Callable[[], T]) -> T:
     """Unlike the HTTP libraries' own retries, these also cover a body that is cut off."""
+    deadline = monotonic() + _PATIENCE
     for tries in range(TRIES - 1):
         try:
             return fetch()
         except BusyError as error:
+            if monotonic() > deadline:
+                raise
             backoff = FIRST_DELAY * 2**tries * random.uniform(0.5, 1)
             sleep(max(backoff, min(error.retry_after, MAX_RETRY_AFTER)))
     return fetch()

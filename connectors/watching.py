@@ -21,7 +21,7 @@ OVERLAP: Final = 60_000
 HOUR: Final = 3_600_000
 DAY: Final = 24 * HOUR
 STREAM: Final = "tasks"
-_RECORDS_PER_BATCH: Final = 10_000
+_RECORDS_PER_BATCH: Final = 25_000
 # With this many jobsets failing in one poll, the service is down: the rest are not tried.
 _MAX_FAILURES: Final = 4
 

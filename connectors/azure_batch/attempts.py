@@ -9,7 +9,7 @@ from typing import Final
 from msgspec import Struct
 
 from jobledger.connectors.azure_batch import wire
-from jobledger.connectors.watching import OVERLAP, Attempt, Watch
+from jobledger.connectors.watching import Attempt, Watch
 from jobledger.schemas import facts
 from jobledger.schemas.facts import Fact
 from jobledger.schemas.times import to_ms
@@ -102,9 +102,9 @@ def _has_more(seen: Sighting, start: int, end: int) -> bool:
 def _stay_start(task: wire.Task, seen: Sighting) -> int | None:
     """Of the stay that the task is in, or has just left."""
     if task.state == "running":
-        return seen.changed
+        return max(seen.changed, to_ms(task.creation_time))
     if task.previous_state == "running" and task.previous_state_transition_time:
-        return to_ms(task.previous_state_transition_time)
+        return to_ms(max(task.previous_state_transition_time, task.creation_time))
     return None
 
 
@@ -116,13 +116,13 @@ def _interruption(
     restarts = seen.restarts - attempt.restarts
     if restarts == 1 and info.last_requeue_time and to_ms(info.last_requeue_time) > attempt.start:
         return attempt.interrupted(to_ms(info.last_requeue_time))
-    was_reactivated = task.previous_state == "completed"
-    if task.previous_state in ("active", "completed") and task.previous_state_transition_time:
-        # When the task last left a node. That is this attempt's end unless another came between.
-        left = to_ms(task.previous_state_transition_time)
-        is_next = restarts == 1 or (restarts < 1 and left <= attempt.alive + OVERLAP)
-        if left > attempt.start and is_next:
-            return attempt.interrupted(left, "failed" if was_reactivated else "requeued")
+    left = task.previous_state_transition_time and to_ms(task.previous_state_transition_time)
+    if left and left > attempt.start:
+        if task.previous_state == "completed":  # and then reactivated
+            return attempt.interrupted(left, "failed")
+        # Without a count, the task may have completed earlier, and been reactivated at this time.
+        if task.previous_state == "active" and restarts == 1:
+            return attempt.interrupted(left)
     if seen.start is None and seen.end is None and stay is None:
         return attempt.interrupted(attempt.alive, "lost")  # nothing later would close it
     return attempt.interrupted(None)

@@ -1,6 +1,7 @@
 """Requests to a Batch account: sent by the SDK's pipeline, and decoded without its models."""
 
 import base64
+import logging
 import re
 from collections.abc import Callable
 from functools import partial
@@ -24,6 +25,9 @@ from jobledger.schemas.times import iso
 
 # The version that the fields and filters were checked against, whatever the SDK's default.
 API_VERSION: Final = "2025-06-01"
+
+# It warns of a reply that was cut off, with no word of whose. Those are asked for again.
+logging.getLogger("azure.core.pipeline.transport").setLevel(logging.ERROR)
 
 T = TypeVar("T")
 _error_code = re.compile(rb'"code"\s*:\s*"(\w{1,100})"').search

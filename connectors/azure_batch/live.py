@@ -133,8 +133,14 @@ class _Poll:
             gone = [key for key, at in watch.open.items() if at < created]
             self._outbox.lose_jobset(watch, gone, min(created, self._now))
             watch = None
+        is_deleting = job.state.lower() == "deleting"
+        ended = job.execution_info and job.execution_info.end_time
+        if not watch and is_deleting and ended and to_ms(ended) < (self._memory.since or 0):
+            return  # it was read when it ended
         before = watch and watch.description()
-        watch = watches[job.id.lower()] = watch or JobWatch(id=job.id, created=created)
+        # A job stays listed while it is being deleted: its loss is not to be told at every poll.
+        watch = watch or JobWatch(id=job.id, created=created, is_read=is_deleting)
+        watches[job.id.lower()] = watch
         watch.update(job, self._settings)
         if watch.description() != before:
             self._outbox.jobsets.facts[watch.key] = watch.description()

@@ -34,7 +34,7 @@ class TaskReader:
         key = f"{self._key_prefix}/{task.id.lower()}@{created}"
         if self.newest is None or changed > self.newest:
             self.newest = changed
-        seen = _sighting(task, info, changed)
+        seen = _sighting(task, info, created, changed)
         new, cores = self._description(task, key, created, seen.start)
 
         is_restarted = seen.restarts or seen.has_earlier_time
@@ -101,17 +101,18 @@ class TaskReader:
         return [report, facts.progress(measured_at // 1000 * 1000, start, user, system)]
 
 
-def _sighting(task: wire.Task, info: wire.Execution, changed: int) -> Sighting:
+def _sighting(task: wire.Task, info: wire.Execution, created: int, changed: int) -> Sighting:
+    """The service's clocks differ a little, so a time can come before the task's creation."""
     seen = Sighting(changed, info.retry_count + info.requeue_count)
     if task.state == "completed":
-        seen.end = to_ms(info.end_time) if info.end_time else changed
+        seen.end = max(created, to_ms(info.end_time) if info.end_time else changed)
     if task.state == "running":
-        seen.start = to_ms(info.start_time) if info.start_time else changed
+        seen.start = max(created, to_ms(info.start_time) if info.start_time else changed)
     elif seen.end is not None and info.start_time:
         waited_since = task.previous_state == "active" and task.previous_state_transition_time
         # A start before the task's last wait is that of an attempt which was requeued.
         if not waited_since or not seen.restarts or info.start_time >= waited_since:
-            seen.start = to_ms(info.start_time)
+            seen.start = min(max(created, to_ms(info.start_time)), seen.end)
     if (stats := task.stats) is None:
         return seen
     seen.cpu_user, seen.cpu_system = _length(stats.user), _length(stats.kernel)

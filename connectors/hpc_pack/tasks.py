@@ -45,8 +45,8 @@ class TaskReader:
 
         # A requeue stamps the submit time anew, and is still the same task.
         new = [description, facts.submitted(submitted or watch.created, facts.REQUEUED)]
-        if state in _WAITING:
-            start = None  # it may still be that of the last attempt
+        if state in _WAITING or (restarts and start and submitted and start < submitted):
+            start = None  # it is still that of the last attempt
         end = (end or changed) if state in _ENDS else None
         new += self._interruption(key, start, restarts, changed, end)
         outcome = _ENDS.get(state)

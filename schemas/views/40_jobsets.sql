@@ -1,10 +1,13 @@
 -- A jobset's own key holds facts and no records. In these arrays, item 3 is the kind (10 submitted,
 -- 12 described, 64 gauges) and the other positions are those of schemas/facts.py.
 CREATE OR REPLACE VIEW raw_jobset_keys AS
-SELECT source, scheduler, id AS jobset_key, first_at,
+SELECT source, scheduler, id AS jobset_key, first_at, last_at,
     JSONExtractArrayRaw(facts) AS fact_list,
     arrayLast(fact -> JSONExtractInt(fact, 3) = 12, fact_list) AS description,
     JSONExtractString(description, 14) AS jobset_id,
+    JSONExtract(description, 5, 'Nullable(String)') AS user,
+    JSONExtract(description, 6, 'Nullable(String)') AS account,
+    JSONExtract(description, 7, 'Nullable(String)') AS queue,
     JSONExtract(description, 8, 'Nullable(String)') AS name,
     -- (time, counters by name), oldest first.
     arrayMap(
@@ -97,10 +100,7 @@ FROM (
         NULL AS faulted, NULL AS purged
     FROM raw_jobset_members
     UNION ALL
-    SELECT source, jobset_id, jobset_key, scheduler, false, name,
-        JSONExtract(description, 5, 'Nullable(String)'),
-        JSONExtract(description, 6, 'Nullable(String)'),
-        JSONExtract(description, 7, 'Nullable(String)'),
+    SELECT source, jobset_id, jobset_key, scheduler, false, name, user, account, queue,
         '', first_at, first_at, NULL, first_at, 0, false, [], [], 0, NULL, NULL,
         nullIf(readings[-1].1, 0), (readings[-1].2 AS counters)['incoming'], counters['calculating'],
         counters['calculated'], counters['faulted'], counters['purged']

@@ -33,6 +33,16 @@ def test_a_deleted_job_counts_up_to_the_last_poll_and_says_so(batch):
     ]
 
 
+def test_a_slow_deletion_is_a_gap_only_for_unfinished_work_and_only_once(batch):
+    batch.service.jobs = [
+        Job("done", finished_tasks(1), ended=70, deleting=500, deleted=600),
+        Job("busy", [Task("a", [Run(0)])], deleting=500, deleted=600),
+    ]
+    batch.poll(100, 200, 490, 510, 520, 530, 700)
+    assert batch.rows("state, wall_seconds") == [("unknown", 490), ("completed", 60)]
+    assert batch.rows("count(), any(reason LIKE 'job busy %')", "gaps") == [(1, 1)]
+
+
 def test_a_job_deleted_between_two_pages_keeps_what_was_read(batch):
     service = batch.service
     service.page_size = 2

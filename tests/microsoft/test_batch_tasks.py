@@ -89,6 +89,12 @@ def test_a_reactivated_task_is_one_job_with_both_runs(batch, polls):
     assert batch.rows("runs, wall_seconds, cpu_seconds, exit_code") == [(2, 80, 12, 0)]
 
 
+def test_a_start_stamped_just_before_the_creation_is_the_same_job(batch):
+    one_task(batch, Run(9.994, 70), created=10)
+    batch.poll(100)
+    assert batch.rows("wait_seconds, wall_seconds") == [(0, 60)]
+
+
 def test_ends_are_told_apart(batch):
     tasks = [
         Task("a", [Run(0, 50, exit_code=2)]),

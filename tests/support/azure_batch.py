@@ -73,6 +73,7 @@ class Job:
     is_auto_pool: bool = False
     created: float = 0
     ended: float = NEVER
+    deleting: float = NEVER  # from then on it is listed, but its tasks are gone
     deleted: float = NEVER
     metadata: dict = field(default_factory=dict)
     manager: str | None = None
@@ -99,7 +100,7 @@ def duration(seconds):
 
 def transitions(task):
     """(time, state) of each change. A retry on the same node is none."""
-    changes = [(task.created, "active")]
+    changes = []
     for before, run in zip([None, *task.runs], task.runs, strict=False):
         if before is None or before.then != "retry":
             changes.append((run.start, "running"))
@@ -108,7 +109,7 @@ def transitions(task):
                 (run.end, "active" if run.then in ("requeue", "preempt") else "completed")
             )
     changes += [(task.reactivated, "active"), (task.terminated, "completed")]
-    return sorted(changes, key=lambda change: change[0])
+    return [(task.created, "active"), *sorted(changes, key=lambda change: change[0])]
 
 
 class AzureBatch(StandIn):
@@ -168,6 +169,8 @@ class AzureBatch(StandIn):
                 return self._page(request, "jobs", sorted(jobs.values(), key=_id), now, self._job)
             case ["jobs", job_id, *_] if job_id not in jobs:
                 raise RefusedError(404, "JobNotFound")
+            case ["jobs", job_id, _] if jobs[job_id].deleting <= now:
+                raise RefusedError(409, "JobBeingDeleted")
             case ["jobs", job_id]:
                 return _selected(request, "jobs")(self._job(jobs[job_id], now))
             case ["jobs", job_id, "tasks"]:
@@ -265,7 +268,7 @@ def _history(item, now):
     if isinstance(item, Task):
         changes = transitions(item)
     else:
-        changes = [(item.created, "active"), (item.ended, "completed")]
+        changes = [(item.created, "active"), (item.ended, "completed"), (item.deleting, "deleting")]
     return [change for change in changes if change[0] <= now]
 
 

@@ -10,11 +10,16 @@ from tests.support import azure_batch, hpc_pack
 from tests.support.stand_in import NEVER, Truth
 
 END = 7200
+# What follows each of a task's runs.
+_EVENTFUL = [
+    ["retry", "retry", "exit"], ["requeue", "exit"], ["preempt", "exit"], ["exit", "exit"],
+    ["requeue", "retry", "requeue", "exit"], ["terminate"], ["timeout"], [],
+]  # fmt: skip
 _STATES = {"terminate": "removed", "timeout": "timeout"}
 
 
-def batch_workload(seed, jobs=6, tasks=30):
-    """Returns (jobs, truth)."""
+def batch_workload(seed, jobs=6, tasks=30, eventful=0.5):
+    """Returns (jobs, truth). The share `eventful` of the tasks do other than run once and exit."""
     rng, truth, script = random.Random(seed), Truth(), []
     for number in range(jobs):
         is_auto = number % 3 == 2
@@ -25,7 +30,7 @@ def batch_workload(seed, jobs=6, tasks=30):
         )  # fmt: skip
         job.ended = NEVER if number % 2 else job.created + 2500
         for index in range(tasks):
-            task, state = _batch_task(rng, f"Task{index:06}", job)
+            task, state = _batch_task(rng, f"Task{index:06}", job, eventful)
             job.tasks.append(task)
             node_cores = 16 if is_auto else 4
             cores = node_cores * (task.instances or task.slots / job.pool.slots)
@@ -36,14 +41,10 @@ def batch_workload(seed, jobs=6, tasks=30):
     return script, truth
 
 
-def _batch_task(rng, task_id, job):
+def _batch_task(rng, task_id, job, eventful):
     task = azure_batch.Task(task_id, created=job.created + rng.randrange(300))
     task.slots, task.instances = rng.choice([(1, None), (1, None), (2, None), (1, 3)])
-    story = rng.choice(
-        [["exit"]] * 8
-        + [["retry", "retry", "exit"], ["requeue", "exit"], ["preempt", "exit"], ["exit", "exit"]]
-        + [["requeue", "retry", "requeue", "exit"], ["terminate"], ["timeout"], []]
-    )
+    story = rng.choice(_EVENTFUL) if rng.random() < eventful else ["exit"]
     if not story:
         if rng.random() < 0.5:
             task.terminated = task.created + 40
