@@ -30,7 +30,8 @@ class _Version:
     name: str
     born: float
     answers: dict[Hashable, "asyncio.Task[Any]"] = field(default_factory=dict)
-    spent: float = 0
+    spent: float = 0  # seconds in which an answer was being worked out
+    last_answered: float = -inf
 
     def is_resting(self, now: float) -> bool:
         is_busy = any(not task.done() for task in self.answers.values())
@@ -106,7 +107,8 @@ async def _answer(version: _Version, question: Hashable, work: Callable[[], T]) 
         try:
             return work()
         finally:
-            version.spent += monotonic() - started
+            version.spent += monotonic() - max(started, version.last_answered)
+            version.last_answered = monotonic()
 
     try:
         return await asyncio.to_thread(timed)

@@ -1,14 +1,13 @@
-"""Listens until told to stop."""
+"""The listener."""
 
 import asyncio
 import logging
 import os
 import ssl
-import threading
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from typing import Final
+from typing import Any, Final
 
 from aiohttp import web
 
@@ -27,29 +26,40 @@ MAX_QUERIES: Final = 4  # at once; the rest wait
 @contextmanager
 def listening(session: Session, settings: WebSettings) -> Iterator[str]:
     """Serves from a thread of its own, and gives the page's address."""
-    with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
-        loop = runner.get_loop()
-        loop.set_default_executor(ThreadPoolExecutor(MAX_QUERIES))
-        server = web.AppRunner(
-            application(session, access := Access(settings, session.config.data)),
-            access_log=None,
-            logger=_quiet_log(),
-            handler_cancellation=True,
-            shutdown_timeout=0.2,  # pages and feeds would wait forever; they reconnect
-        )
-        runner.run(server.setup())
+    url: Future[str] = Future()
+    stop: Future[None] = Future()
+    with ThreadPoolExecutor(1) as thread:
+        serving = thread.submit(asyncio.run, _serve(session, settings, url, stop))
         try:
-            url = runner.run(_bind(server, settings))
-            log.info("The web page is at %s and its token is in %s", url, access.origin)
-            thread = threading.Thread(target=loop.run_forever, daemon=True)
-            thread.start()
-            try:
-                yield url
-            finally:
-                loop.call_soon_threadsafe(loop.stop)
-                thread.join()
+            either: list[Future[Any]] = [url, serving]
+            wait(either, return_when=FIRST_COMPLETED)
+            if url.done():
+                yield url.result()
         finally:
-            runner.run(server.cleanup())
+            stop.set_result(None)
+        serving.result()
+
+
+async def _serve(
+    session: Session, settings: WebSettings, url: Future[str], stop: Future[None]
+) -> None:
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(MAX_QUERIES))
+    access = Access(settings, session.config.data)
+    server = web.AppRunner(
+        application(session, access),
+        access_log=None,
+        logger=_quiet_log(),
+        handler_cancellation=True,
+        shutdown_timeout=0.2,  # pages and feeds would wait forever; they reconnect
+    )
+    await server.setup()
+    try:
+        address = await _bind(server, settings)
+        log.info("The web page is at %s and its token is in %s", address, access.origin)
+        url.set_result(address)
+        await asyncio.wrap_future(stop)
+    finally:
+        await server.cleanup()
 
 
 async def _bind(server: web.AppRunner, settings: WebSettings) -> str:

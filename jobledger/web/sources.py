@@ -1,37 +1,34 @@
 """How far each source's data reaches."""
 
-from jobledger.schemas.records import FOREVER
+from typing import Final
+
+from jobledger.reports.periods import reach_by_source
 from jobledger.schemas.times import iso
 from jobledger.session import Session
 from jobledger.store.ledger import Ledger, Table
 
-_COLUMNS = ["source", "scheduler", "first_at", "last_at", "covered_to", "gaps", "rejects"]
+_COLUMNS: Final = ["source", "first_at", "last_at", "covered_to", "gaps", "rejects", "configured"]
 
 
 def sources(session: Session) -> Table:
     """`last_at` is the latest that a job was seen, and `covered_to` the latest heartbeat. A
     configured source has a row even if nothing has come from it."""
     ledger = session.ledger
-    stored = {
-        source: (scheduler, iso(first), iso(last))
-        for source, scheduler, first, last in ledger.rows(f"""
-            SELECT source, any(scheduler), min(first_at),
-                max(if(last_at = {FOREVER}, job_list.observed_at[-1], last_at))
-            FROM ledger FINAL WHERE kind = 'job' AND last_at > 0 GROUP BY source""")
-    }
+    reach = {source: map(iso, times) for source, times in reach_by_source(ledger).items()}
     covered = covered_to(ledger)
     gaps = dict(ledger.rows("SELECT source, count() FROM gaps GROUP BY source"))
     rejects = dict(ledger.rows("SELECT source, count() FROM rejects GROUP BY source"))
-    names = {*stored, *covered, *gaps, *rejects, *(it.name for it in session.config.sources)}
+    configured = {source.name for source in session.config.sources}
     rows = [
         [
             name,
-            *stored.get(name, (None, None, None)),
+            *reach.get(name, (None, None)),
             covered.get(name),
             gaps.get(name, 0),
             rejects.get(name, 0),
+            name in configured,
         ]
-        for name in sorted(names)
+        for name in sorted(configured.union(reach, covered, gaps, rejects))
     ]
     return Table(_COLUMNS, rows)
 

@@ -4,7 +4,8 @@
 const KEY = "jobledger.key";
 
 export class SignInNeeded extends Error {}
-export class Refused extends Error {}
+export class Refused extends Error {} // the question is wrong
+export class Failed extends Error {} // the server could not answer it
 
 async function request(path, options, key = sessionStorage.getItem(KEY)) {
   const headers = { ...options.headers, ...(key && { Authorization: `Bearer ${key}` }) };
@@ -12,7 +13,7 @@ async function request(path, options, key = sessionStorage.getItem(KEY)) {
   if (response.ok) return response;
   if (response.status === 401) throw new SignInNeeded();
   const { error } = await response.json().catch(() => ({ error: `HTTP ${response.status}` }));
-  throw response.status < 500 ? new Refused(error) : new Error(error);
+  throw response.status < 500 ? new Refused(error) : new Failed(error);
 }
 
 export function address(path, parameters = {}) {

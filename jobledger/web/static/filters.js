@@ -7,6 +7,7 @@ import { day, name } from "./format.js";
 const DAY = 86_400_000;
 const ONLY = ["source", "account", "user", "queue"];
 const form = byId("filters");
+const isDate = (text) => /^\d{4}-\d\d-\d\d$/.test(text) && !Number.isNaN(Date.parse(text));
 
 export const current = () => Object.fromEntries(new URLSearchParams(location.search));
 
@@ -43,7 +44,7 @@ export function showUrl() {
   for (const field of form.querySelectorAll("[name]")) {
     const value = (field.name === "range" ? range : given[field.name]) ?? "";
     // A link may give a time of day, which a date picker cannot show.
-    if (field.closest(".dates")) field.type = /^(\d{4}-\d\d-\d\d)?$/.test(value) ? "date" : "text";
+    if (field.closest(".dates")) field.type = !value || isDate(value) ? "date" : "text";
     if (field.value !== value) field.value = value;
   }
   for (const shown of document.querySelectorAll("a[data-changes]")) {
@@ -56,19 +57,28 @@ export function showUrl() {
 const plus = (date, days) => day(Date.parse(date) + days * DAY, "UTC");
 const monthOf = (date) => `${date.slice(0, 7)}-01`;
 
-// Ranges begin at midnight, so that all who look at one ask the same question.
+// Ranges are whole days, so that all who look at one ask the same question.
 function bounds(given, today, first, last) {
   if (given.from || given.to || given.range === "dates") return [given.from, given.to];
+  const tomorrow = plus(today, 1);
   switch (given.range) {
-    case "today": return [today];
-    case "7d": return [plus(today, -6)];
-    case "30d": return [plus(today, -29)];
-    case "month": return [monthOf(today)];
+    case "today": return [today, tomorrow];
+    case "7d": return [plus(tomorrow, -7), tomorrow];
+    case "30d": return [plus(tomorrow, -30), tomorrow];
+    case "month": return [monthOf(today), tomorrow];
     case "last-month": return [monthOf(plus(monthOf(today), -1)), monthOf(today)];
-    case "year": return [`${today.slice(0, 4)}-01-01`];
-    case "all": return [];
-    default: return [[first, plus(last, -29)].sort()[1]];
+    case "year": return [`${today.slice(0, 4)}-01-01`, tomorrow];
+    case "all": return [first, plus(last, 1)];
+    default: return [[first, plus(last, -29)].sort()[1], plus(last, 1)];
   }
+}
+
+function inWords(from, to) {
+  if (from && isDate(to)) {
+    const last = plus(to, -1);
+    return from === last ? `on ${from}` : `${from} to ${last}`;
+  }
+  return [from && `from ${from}`, to && `before ${to}`].filter(Boolean).join(", ") || "all time";
 }
 
 function checkZone(timezone) {
@@ -95,14 +105,17 @@ export function scopeOf(sources, state) {
   return {
     only: Object.fromEntries(ONLY.map((column) => [column, given[column]])),
     range: { from, to, timezone },
+    inWords: inWords(from, to),
     period: days <= 4 ? "hour" : days <= 100 ? "day" : days <= 400 ? "week" : "month",
   };
 }
 
 form.addEventListener("submit", (event) => event.preventDefault());
 form.addEventListener("change", ({ target }) => {
-  const cleared = target.name === "range" ? { from: null, to: null } : {};
-  go({ ...cleared, [target.name]: target.value.trim() });
+  if (!target.validity.valid) return; // a date that is still being typed
+  const changes = { [target.name]: target.value.trim() };
+  if (target.name === "range") go({ ...changes, from: null, to: null });
+  else go(target.closest(".dates") ? { ...changes, range: "dates" } : changes);
 });
 byId("clear").addEventListener("click", () => open(location.pathname));
 document.addEventListener("click", (event) => {

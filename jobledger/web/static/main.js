@@ -20,6 +20,9 @@ async function follow() {
     try {
       const state = await get(address("changes", { cursor }), signal);
       await draw(state, signal).catch(showRefusal);
+      const late = silent(sources.rows, state).length;
+      if (late) showStatus("warn", late === 1 ? "A source is silent" : `${late} sources are silent`);
+      else showStatus("good", "Up to date");
       cursor = state.cursor;
     } catch (error) {
       if (signal.aborted) return;
@@ -40,9 +43,6 @@ async function draw(state, signal) {
     sources = { version: state.version, rows: (await get("sources", signal)).rows };
     suggest("source", sources.rows.map((row) => row.source));
   }
-  const late = silent(sources.rows, state).length;
-  if (late) showStatus("warn", late === 1 ? "A source is silent" : `${late} sources are silent`);
-  else showStatus("good", "Up to date");
   byId("filters").elements.timezone.placeholder = state.timezone;
 
   const scope = scopeOf(sources.rows, state);

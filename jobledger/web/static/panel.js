@@ -1,6 +1,6 @@
 // A card that shows one report, and offers it as CSV.
 
-import { Refused, SignInNeeded, address, download, get } from "./api.js";
+import { Failed, address, download, get } from "./api.js";
 import { element, fill } from "./dom.js";
 
 export class Panel {
@@ -40,10 +40,8 @@ export class Panel {
       fill(this.rows, this.draw(rows, scope, this.canvas) ?? "");
       [this.#asked, this.#version] = [url, version];
     } catch (error) {
-      // The page as a whole reports these.
-      if (error instanceof Refused || error instanceof SignInNeeded) throw error;
-      if (signal.aborted || error instanceof TypeError) throw error;
-      this.#fail(error);
+      if (error instanceof Failed) this.#fail(error);
+      throw error;
     } finally {
       if (!signal.aborted) this.card.ariaBusy = false;
     }

@@ -53,7 +53,7 @@ const usage = new Panel({
   hasChart: true,
   empty: "Nothing ran in this range with these filters.",
   ask: (scope) => ({ ...inRange(scope), by: "account", period: scope.period }),
-  caption: ({ period }) => `core-hours per ${period}`,
+  caption: ({ period, inWords }) => `core-hours per ${period}, ${inWords}`,
   draw(rows, scope, canvas) {
     showTotals(rows, "core_hours", "gpu_hours", "lost_core_hours", "unproven_core_hours");
     suggest("account", rows.map((row) => row.account));

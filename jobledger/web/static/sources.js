@@ -10,8 +10,10 @@ const LATE_SECONDS = 300;
 function freshness(source, { covered, now }) {
   const heard = covered[source.source];
   const age = (Date.parse(now) - Date.parse(heard)) / 1000;
-  if (!heard) return ["", source.last_at ? "From files" : "Nothing yet"];
-  return age < LATE_SECONDS ? ["good", "Live"] : ["warn", `Silent for ${duration(age)}`];
+  if (age < LATE_SECONDS) return ["good", "Live"];
+  // One that is not in the config may have been loaded from files, and owes no news.
+  if (!source.configured) return ["", "Not live"];
+  return ["warn", heard ? `Silent for ${duration(age)}` : "No heartbeat yet"];
 }
 
 export const silent = (sources, state) =>
@@ -27,12 +29,11 @@ export function drawSources(sources, state, zone) {
   byId("sources").hidden = !sources.length;
   fill(byId("source-rows"), table([
     { title: "Source", text: true, cell: (row) => filterLink("source", row.source) },
-    { title: "Scheduler", text: true, wide: true, cell: (row) => row.scheduler ?? "–" },
     { title: "State", text: true, cell: standing },
     { title: "Data from", wide: true, cell: (row) => time(row.first_at, zone) },
-    { title: "Up to", cell: (row) => time(reach(row), zone) },
-    { title: "Gaps", wide: true, cell: (row) => count(row.gaps) },
-    { title: "Rejects", wide: true, cell: (row) => count(row.rejects) },
+    { title: "Up to", wide: true, cell: (row) => time(reach(row), zone) },
+    { title: "Gaps", cell: (row) => count(row.gaps) },
+    { title: "Rejects", cell: (row) => count(row.rejects) },
   ], sources));
 }
 
