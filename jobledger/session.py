@@ -42,6 +42,13 @@ class Session:
         else:
             self._folder.call("process", batches)
 
+    def begin_sending(self, batches: list[Batch]) -> Callable[[], object]:
+        """For bulk loads. The batches are durable once the returned function has returned."""
+        if not self.config.kafka and self._folder.hold():
+            return self._embedded().begin(batches).result
+        self.send(batches)
+        return lambda: None
+
     def settle(self) -> bool:
         """Wait until all that was sent is stored. False if no worker is there to store it."""
         return self.kafka.settle() if self.config.kafka else True
@@ -64,7 +71,12 @@ class Session:
     ) -> None:
         if self._kafka is not None:
             self._kafka.close()
-        self._folder.close(lambda: self._clickhouse.close() if self._clickhouse else None)
+        self._folder.close(self._close_store)
+
+    def _close_store(self) -> None:
+        for part in (self._processor, self._clickhouse):
+            if part is not None:
+                part.close()
 
     def _perform(self, operation: str, *arguments: Any) -> Any:
         if operation != "process":
@@ -72,7 +84,7 @@ class Session:
         (batches,) = arguments
         if batches and not isinstance(batches[0], Batch):  # from another process
             batches = msgspec.convert(batches, list[Batch])
-        return self._embedded().process(batches)
+        return self._embedded().begin(batches).result()
 
     def _engine(self) -> ClickHouse:
         with self._opening:

@@ -1,18 +1,52 @@
-"""Runs the shared step in this process, with no broker."""
+"""Runs the shared step in this process, with no broker. The feed is the rows' own `sequence`."""
 
 import threading
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 
 from jobledger.schemas.batch import Batch
-from jobledger.store.ledger import Ledger
+from jobledger.schemas.records import Entry
+from jobledger.store.ledger import Ledger, Stored, encode_rows
 from jobledger.streams.step import Step
 
 
 class EmbeddedProcessor:
-    def __init__(self, ledger: Ledger) -> None:
-        self._step = Step(ledger)
-        self._one_at_a_time = threading.Lock()
+    """Derives one cycle while the one before is being inserted."""
 
-    def process(self, batches: list[Batch]) -> None:
-        """Returns once the result is durable. The feed is the rows' own `sequence`."""
-        with self._one_at_a_time:
-            self._step.store(self._step.changes(batches), batches)
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self._step = Step(ledger)
+        self._deriving = threading.Lock()
+        self._writer = ThreadPoolExecutor(1)
+        self._insert: Future[None] | None = None
+        self._being_inserted: dict[tuple[str, str, str], Stored] = {}
+
+    def begin(self, batches: list[Batch]) -> Future[None]:
+        """The future is done once the result is durable."""
+        with self._deriving:
+            earlier = self._insert if self._insert and not self._insert.done() else None
+            unstored = self._being_inserted
+            recall = (lambda *key: unstored.get(key)) if earlier else None
+            self._being_inserted = {}
+            try:
+                # Each row is encoded as soon as it is derived, while it is in the CPU's cache.
+                rows = encode_rows(self._noting(self._step.each_change(batches, recall)))
+            finally:
+                self._insert = None
+                if earlier:
+                    earlier.result()  # these rows build on those
+            self._insert = self._writer.submit(self._store, rows, batches)
+            return self._insert
+
+    def close(self) -> None:
+        self._writer.shutdown()
+
+    def _noting(self, entries: Iterator[Entry]) -> Iterator[Entry]:
+        noted = self._being_inserted
+        for entry in entries:
+            noted[entry.source, entry.kind, entry.id] = Stored(entry.version, entry.facts)
+            yield entry
+
+    def _store(self, rows: bytes, batches: list[Batch]) -> None:
+        self._ledger.write_rows("ledger", rows)
+        self._ledger.write_notices(batches)

@@ -22,7 +22,7 @@ def _unknown_first(fact: Fact) -> list[tuple[int, Any]]:
 
 def merge(known: list[Fact], new: list[Fact]) -> tuple[list[Fact], int]:
     """The union in order, with only the latest sample of each slot; and its weight."""
-    facts = in_order({*known, *new})
+    facts = in_order(dict.fromkeys(known + new))  # unlike a set, it stays nearly sorted
     samples = [fact for fact in facts if fact[2] >= FIRST_SAMPLE]
     if not samples:
         return facts, len(facts)

@@ -1,6 +1,6 @@
 """The step that both modes share: merge new facts into their keys, and derive what changed."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from time import time_ns
 from typing import Final, TypeAlias
 
@@ -28,6 +28,9 @@ class Step:
         self._sequence = 0
 
     def changes(self, batches: list[Batch], recall: Recall | None = None) -> list[Entry]:
+        return list(self.each_change(batches, recall))
+
+    def each_change(self, batches: list[Batch], recall: Recall | None = None) -> Iterator[Entry]:
         """The new row of each key that the batches change. Nothing is written."""
         has_names = any(batch.facts or batch.rejects for batch in batches)
         erasures = read_erasures(self._ledger) if has_names else []
@@ -37,15 +40,18 @@ class Step:
                 Eraser(erasures, batch.source).clean_rejects(batch)
             if batch.facts:
                 groups.setdefault((batch.source, batch.kind), []).append(batch)
-        entries: list[Entry] = []
+        if groups:
+            # Microseconds, so that the feed's order also survives a restore from a backup.
+            last = self._sequence or self._ledger.rows("SELECT max(sequence) FROM ledger")[0][0]
+            self._sequence = max(last, time_ns() // 1000)
         for (source, kind), group in groups.items():
             arrived = _joined(group)
             known = self._known(source, kind, arrived.facts, recall)
-            entries += changed_entries(
-                arrived, known, Eraser(erasures, source) if erasures else None
-            )
-        self._number(entries)
-        return entries
+            eraser = Eraser(erasures, source) if erasures else None
+            for entry in changed_entries(arrived, known, eraser):
+                if entry.sequence:
+                    entry.sequence = self._sequence = self._sequence + 1
+                yield entry
 
     def store(self, entries: list[Entry], batches: list[Batch]) -> None:
         self._ledger.write_entries(entries)
@@ -61,22 +67,11 @@ class Step:
             known.update(self._ledger.stored(source, kind, absent))
         return known
 
-    def _number(self, entries: list[Entry]) -> None:
-        """Microseconds, so that the feed's order also survives a restore from a backup."""
-        if not self._sequence and entries:
-            self._sequence = self._ledger.rows("SELECT max(sequence) FROM ledger")[0][0]
-        sequence = max(self._sequence, time_ns() // 1000)
-        for entry in entries:
-            if entry.sequence:
-                entry.sequence = sequence = sequence + 1
-        self._sequence = sequence if entries else self._sequence
-
 
 def changed_entries(
     batch: Batch, known: Mapping[str, Stored], eraser: Eraser | None
-) -> list[Entry]:
+) -> Iterator[Entry]:
     """A key whose facts cannot be used keeps its row, and is added to the batch's rejects."""
-    entries = []
     source, kind, scheduler = batch.source, batch.kind, batch.scheduler
     for key_id, new in batch.facts.items():
         version, stored = known.get(key_id, _NOTHING)
@@ -93,11 +88,10 @@ def changed_entries(
                 facts, weight = merge([], cleaned)
             new_version = version_of(generation, weight, REVISION)
             if new_version != version and (facts or version):
-                entries.append(entry_of(source, kind, key_id, scheduler, new_version, facts))
+                yield entry_of(source, kind, key_id, scheduler, new_version, facts)
         except (ValueError, TypeError, IndexError, OverflowError) as error:
             reason = f"new facts of this {kind} cannot be used: {error}"
             batch.rejects.append(Reject(f"{kind} {key_id}", reason))
-    return entries
 
 
 def entry_of(

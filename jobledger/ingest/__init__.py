@@ -74,6 +74,7 @@ def _store(session: Session, batches: Iterator[tuple[Reading, Batch]], summary: 
     gc.set_threshold(1_000_000)  # facts form no cycles, and there are millions
     names, checks = SourceNames(session), InputChecks(session)
     resolved: dict[tuple[str | None, str, str], str] = {}
+    unconfirmed: list[Callable[[], object]] = []
     with _progress() as advance:
         for reading, batch in batches:
             naming = (reading.source, batch.scheduler, batch.source)
@@ -81,9 +82,13 @@ def _store(session: Session, batches: Iterator[tuple[Reading, Batch]], summary: 
                 resolved[naming] = _name(session, names, *naming)
             identity, batch.source = batch.source, resolved[naming]
             checks.examine(batch, identity, is_named=reading.source is not None)
-            session.send([batch])
+            unconfirmed.append(session.begin_sending([batch]))
+            if len(unconfirmed) > 1:
+                unconfirmed.pop(0)()
             summary.add(batch)
             advance(batch.records)
+    for confirm in unconfirmed:
+        confirm()
     if not session.settle():
         summary.notes["The facts are in Kafka, and will be stored once a worker runs."] = None
 

@@ -12,7 +12,7 @@ from jobledger.schemas.records import Entry
 from jobledger.store.engine import Engine, Parameters
 
 _PAGE: Final = 20_000
-_encode_lines = msgspec.json.Encoder().encode_lines
+encode_rows = msgspec.json.Encoder().encode_lines
 _decode_facts = msgspec.json.Decoder(list[Fact]).decode
 
 
@@ -87,6 +87,10 @@ class Ledger:
     def write_entries(self, entries: list[Entry]) -> None:
         self._insert("ledger", entries)
 
+    def write_rows(self, table: str, encoded: bytes) -> None:
+        if encoded:
+            self.engine.insert(table, encoded)
+
     def write_notices(self, batches: list[Batch]) -> None:
         """Coverage, gaps and rejects. They follow the entries, which coverage vouches for."""
         start = 0
@@ -133,8 +137,7 @@ class Ledger:
                 )
 
     def _insert(self, table: str, rows: Iterable[Any]) -> None:
-        if lines := _encode_lines(rows):
-            self.engine.insert(table, lines)
+        self.write_rows(table, encode_rows(rows))
 
 
 def literal(text: str) -> str:

@@ -51,7 +51,7 @@ class SharedFolder:
 
     def call(self, operation: str, *arguments: Any) -> Any:
         deadline = None
-        while not self._hold():
+        while not self.hold():
             try:
                 return self._ask(operation, arguments)
             except (ConnectionError, FileNotFoundError, msgspec.DecodeError):
@@ -74,7 +74,8 @@ class SharedFolder:
             os.close(self._lock)
         os.close(self._directory)
 
-    def _hold(self) -> bool:
+    def hold(self) -> bool:
+        """Whether this process has the folder, taking it if it is free."""
         with self._taking:
             if self._lock is None:
                 self._lock = try_lock(self._folder / "ledger.lock")

@@ -13,10 +13,10 @@ CREATE TABLE IF NOT EXISTS ledger (
     job_list Array(Tuple(
         job_id String, jobset_id String, jobset_key Nullable(String), name Nullable(String),
         user Nullable(String), account Nullable(String), queue Nullable(String),
-        category Nullable(String), charged_to Nullable(String), state LowCardinality(String),
+        category Nullable(String), charged_to Nullable(String), state String,
         exit_code Nullable(Int64), submitted_at Nullable(Int64), eligible_at Nullable(Int64),
         started_at Nullable(Int64), ended_at Nullable(Int64), observed_at Int64,
-        open_phase LowCardinality(String), open_share Float64, runs UInt32,
+        open_phase String, open_share Float64, runs UInt32,
         cores Nullable(Float64), gpus Nullable(Float64), memory_requested_mb Nullable(Float64),
         memory_used_mb Nullable(Float64), wait Nullable(Int64), wall Int64, executing Int64,
         suspended Int64, unproven Int64, core_time Nullable(Float64), gpu_time Nullable(Float64),
@@ -26,12 +26,12 @@ CREATE TABLE IF NOT EXISTS ledger (
         reported_wall Nullable(Int64), reported_core_time Nullable(Float64)
     )),
     run_list Array(Tuple(
-        job UInt32, run UInt32, host Nullable(String), outcome LowCardinality(String),
+        job UInt32, run UInt32, host Nullable(String), outcome String,
         started_at Int64, ended_at Nullable(Int64), cores Nullable(Float64),
         gpus Nullable(Float64), memory_mb Nullable(Float64), memory_used_mb Nullable(Float64),
         billing Nullable(Float64), wall Int64, executing Int64, suspended Int64, unproven Int64,
         lost Int64, cpu Nullable(Int64), cpu_user Nullable(Int64), cpu_system Nullable(Int64),
-        cpu_capacity Nullable(Float64), evidence LowCardinality(String), reconnects UInt32
+        cpu_capacity Nullable(Float64), evidence String, reconnects UInt32
     )),
     span_list Array(Tuple(
         job UInt32, run Nullable(UInt32), phase LowCardinality(String), started_at Int64,
