@@ -66,8 +66,12 @@ class SourceNames:
             for other in unnamed:
                 log.info("Source %s takes over the jobs that were ingested as %s", name, other)
                 if rename_source(self._session, other, name):
-                    with self._sources(scheduler) as sources:
-                        sources.pop(other, None)
+                    self.drop(scheduler, other)
+
+    def drop(self, scheduler: str, name: str) -> None:
+        """Nothing is stored under this name any more."""
+        with self._sources(scheduler) as sources:
+            sources.pop(name, None)
 
     @contextmanager
     def _sources(self, scheduler: str) -> Iterator[dict[str, Any]]:
