@@ -4,7 +4,7 @@ import re
 from typing import Final
 
 from jobledger.config.charging import Member, Project
-from jobledger.store.engine import Engine, Parameters
+from jobledger.store.engine import JSON_LINES, Engine, Parameters
 from jobledger.store.ledger import Ledger, literal
 
 _VIEWS: Final = ("raw_jobs", "raw_runs", "raw_spans", "jobsets")
@@ -65,5 +65,5 @@ class _Projected:
     def execute(self, sql: str, parameters: Parameters = None) -> None:
         self._engine.execute(sql, parameters)
 
-    def insert(self, table: str, rows: bytes, fmt: str = "JSONCompactEachRow") -> None:
+    def insert(self, table: str, rows: bytes, fmt: str = JSON_LINES) -> None:
         self._engine.insert(table, rows, fmt)

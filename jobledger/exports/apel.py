@@ -72,8 +72,14 @@ def export(
     notes: tuple[str, ...] = ()
     if months != asked:
         notes = (f"Not sent: {len(asked) - len(months)} months of which keep_days deleted jobs.",)
-    for month in months:
-        records, messages = MonthRecords(ledger, config, settings, month), 0
+    by_month = {month: MonthRecords(ledger, config, settings, month) for month in months}
+    if "normalised" in kinds and any(it.counts()["no_benchmark"] for it in by_month.values()):
+        raise UsageError(
+            "normalised summaries need a score for every job: add a [[benchmark]] without source,"
+            " queue and from, such as score = 12.5"
+        )
+    for month, records in by_month.items():
+        messages = 0
         for kind in kinds:
             if kind == "jobs":
                 messages += _enqueue(queue, kind, records.jobs())

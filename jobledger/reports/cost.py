@@ -14,7 +14,7 @@ def report(ledger: Ledger, question: Question) -> Table:
     periods = periods_of(ledger, question)
     table = bill(ledger, question.config, periods, question.groups(default=("account",)))
     start, end = question.bounds
-    notes = table.notes + missing_input(ledger, question)
+    notes = table.notes + missing_input(ledger, question) + _stray_rates(ledger, question.config)
     if closed := [
         it.month for it in closed_statements(ledger) if it.start < end and it.end > start
     ]:
@@ -31,3 +31,15 @@ def bill(ledger: Ledger, config: Config, periods: Periods, groups: list[str]) ->
     found, notes = read_charges(ledger, charges(config, periods, groups), groups)
     table = bill_of(found, groups, settings.currency, settings.decimals)
     return table._replace(notes=table.notes + notes)
+
+
+def _stray_rates(ledger: Ledger, config: Config) -> tuple[str, ...]:
+    """A misspelled source would quietly be billed at the general rate."""
+    named = {it.source for it in (*config.rates, *config.benchmarks) if it.source}
+    if not named:
+        return ()
+    stored = sorted(source for (source,) in ledger.rows("SELECT DISTINCT source FROM ledger"))
+    return tuple(
+        f"The rate card names source {source!r}, but the ledger has: {', '.join(stored) or 'none'}."
+        for source in sorted(named.difference(stored))
+    )

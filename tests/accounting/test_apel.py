@@ -160,9 +160,11 @@ def test_messages_get_the_permissions_of_the_queue_folder(session):
 
 
 def test_what_is_missing_is_named(session):
+    send(session, {"1": job()})
     for config, kinds, message in [
         ("", [], r"\[apel\]"),
         ('[apel]\nsite = "S"', [], "--out DIR"),
+        (SITE, ["normalised"], r"add a \[\[benchmark\]\]"),
         (SITE, ["summary"], "--messages takes jobs, summaries"),
     ]:
         with pytest.raises(UsageError, match=message):

@@ -115,6 +115,12 @@ def test_what_cannot_be_priced_is_named(session):
     assert "2 jobs with an unknown amount of memory" in notes
 
 
+def test_a_rate_for_a_misspelled_source_is_pointed_out(session):
+    configure(session, EUROS + '[[rate]]\ncore_hour = 1\n[[rate]]\nsource = "hcp"\ncore_hour = 2\n')
+    send(session, {"1": job()})
+    assert "names source 'hcp', but the ledger has: hpc" in report(session, "cost").notes[-1]
+
+
 def test_projects_join_users_and_accounts_of_different_sources(session):
     configure(session, EUROS + "[[rate]]\ncore_hour = 1\n" + PROJECTS)
     send(session, {"1": job(account="group_atlas.prod"), "2": job(account="groupXatlas")}, "ap1")
