@@ -9,9 +9,8 @@ from typing import Final, NamedTuple
 
 from jobledger.connectors.htcondor import events, text_bodies
 from jobledger.connectors.htcondor.clock import Clock
-from jobledger.connectors.htcondor.events import Laps
+from jobledger.connectors.htcondor.events import CLOSING, OPENING, Laps
 from jobledger.connectors.htcondor.text_bodies import MINUTES_AND_SECONDS, line
-from jobledger.schemas import facts
 from jobledger.schemas.facts import (
     ALIVE,
     EXECUTING,
@@ -35,8 +34,6 @@ _END: Final = b"\n..."
 _ENDING: Final = re.compile(rb"\n\.\.\.[ \t\r]*(?:\n|$)")
 _ANY_HEADING: Final = re.compile(HEADING)
 _WITHOUT_USER_TEXT: Final = (b"001", b"005", b"006", b"010", b"011", b"040")
-_OPENING: Final = (1, 10, 13)
-_CLOSING: Final = frozenset((2, 4, 7, 11, 12, 24))
 _NUMBERS: Final = {b"%03d" % number: number for number in range(1000)}
 _TRANSFERS: Final = {
     b"Entered queue to transfer in": (STAGING_IN, TRANSFER_QUEUED),
@@ -46,6 +43,7 @@ _TRANSFERS: Final = {
     b"Started transferring output ": (STAGING_OUT, TRANSFER_STARTED),
     b"Finished transferring output": (STAGING_OUT, TRANSFER_DONE),
 }
+_NODE: Final = re.compile(rb"^Node (\d{1,6}) ")
 _MEMORY_USED: Final = re.compile(rb".*\n\s*(\d{1,12}) +- +MemoryUsage")
 
 
@@ -184,7 +182,7 @@ def _read_events(
             continue
         lap = 0
         if job in recent:
-            opens = number in _OPENING or (number == 40 and b" input " in body[:35])
+            opens = number in OPENING or (number == 40 and b" input " in body[:35])
             lap = laps.lap(job, at, opens=opens)
         new = [] if shift and marks_repeated_hour else said[job]
         try:
@@ -199,7 +197,9 @@ def _read_events(
                 match = _MEMORY_USED.match(body)
                 new.append((at, lap, ALIVE, match and int(match[1])))
             elif number == 1:
-                new.append((at, lap, EXECUTING, *text_bodies.allocation(body)))
+                new.append(executing := (at, lap, EXECUTING, *text_bodies.allocation(body)))
+                if executing[3] is None:
+                    new += events.routed(at, lap, line(body, 0).partition(":")[2].strip())
             elif number == 0:
                 new.append((at, 0, SUBMITTED, LOGGED))
                 if body.count(b"\n") > 1:
@@ -209,22 +209,18 @@ def _read_events(
                 new += events.terminated(at, lap, code, text_bodies.usage(body))
             else:
                 new += _less_common(number, at, lap, body)
-                if number in _CLOSING:
+                if number in CLOSING:
                     laps.note_close(job, at, lap)
-        except (ValueError, KeyError, TypeError) as error:
+        except (ValueError, LookupError, TypeError) as error:
             reason = str(error) if type(error) is ValueError else "its text is not understood"
             failures.append((index, reason, at))
             continue
         times.append(at)
         if shift and marks_repeated_hour:
-            said[job] += [facts.either(it, shift) if _is_event(it, at) else it for it in new]
+            said[job] += events.in_repeated_hour(new, at, shift)
     clock.previous = at
     by_job = {job: found for job, found in said.items() if found}
     return by_job, (min(times), max(times)) if times else None, failures
-
-
-def _is_event(fact: Fact, at: int) -> bool:
-    return bool(fact[0] == at and fact[2] < facts.FIRST_SAMPLE)
 
 
 def _less_common(number: int, at: int, lap: int, body: bytes) -> list[Fact]:
@@ -236,30 +232,11 @@ def _less_common(number: int, at: int, lap: int, body: bytes) -> list[Fact]:
             is_requeue = "was requeued" in line(body, 1)
             reason = line(body.partition(b"Reason: ")[2], 0)
             return events.evicted(at, lap, is_requeue, reason, text_bodies.usage(body))
-        case 2:
-            return events.not_executable(at, lap)
-        case 3:
-            return [facts.alive(at, lap=lap)]
-        case 7:
-            return events.shadow_failed(at, lap)
-        case 9:
-            return events.aborted(at, lap)
-        case 10:
-            return [facts.suspended(at, lap=lap)]
-        case 11:
-            return [facts.resumed(at, lap=lap)]
-        case 12:
-            return events.held(at, lap)
-        case 13:
-            return [facts.released(at, lap=lap)]
+        case 14:
+            node = int(_NODE.findall(body)[0])
+            return events.node_started(at, lap, node, text_bodies.allocation(body))
         case 21:
             return events.remote_error(at, lap, body.startswith(b"Error"), line(body, 1))
         case 22:
             return events.disconnected(at, lap, line(body, 1))
-        case 23:
-            return [facts.reconnected(at, lap=lap)]
-        case 24:
-            return events.reconnect_failed(at, lap)
-    if number > events.LAST_EVENT_NUMBER:
-        raise ValueError(f"event number {number} is unknown")
-    return []
+    return events.without_details(number, at, lap)

@@ -8,6 +8,8 @@ from jobledger.schemas.facts import Fact
 from jobledger.streams.timeline.model import SLACK, Attempt, Life
 
 MAX_SPREAD_RUNS: Final = 100
+# A scheduler that has given up on a node books up to this much more.
+CLEARING_UP: Final = 30_000
 
 
 def apply_totals(life: Life, totals: Fact) -> None:
@@ -17,76 +19,94 @@ def apply_totals(life: Life, totals: Fact) -> None:
         if not wall:
             return
         start = ended_at - wall if first_started_at is None else first_started_at
-        life.attempts = _spread(life, runs or 1, start, max(start, ended_at), wall)
+        life.attempts = _spread(life, runs or 1, [(start, max(start, ended_at))], wall)
         life.attempts[-1].outcome = life.finish[3] if life.finish else "unknown"
     elif len(attempts) == 1 == runs and attempts[0].end == attempts[0].latest_end:
-        if attempts[0].cpu is not None:
+        if attempts[0].cpu is not None and not attempts[0].cpu_at:
             return
     else:
-        _add_wall(life, wall or 0, (runs or 0) - len(attempts), first_started_at)
+        since = life.submitted if first_started_at is None else first_started_at
+        _add_wall(life, wall, (runs or 0) - len(attempts), since)
     if suspended:
         _add_suspension(life.attempts, suspended)
-    if cpu_user or cpu_system:
+    if cpu_user is not None or cpu_system is not None:
         _add_cpu(life.attempts, cpu_user or 0, cpu_system or 0)
 
 
-def _add_wall(life: Life, wall: int, missing: int, first_started_at: int | None) -> None:
+def _add_wall(life: Life, wall: int | None, missing: int, since: int | None) -> None:
     attempts = life.attempts
-    logged = sum(attempt.evidence != "report" for attempt in attempts)
-    # The scheduler books the wait for a lost node too, which proves nothing.
-    spare = wall - sum(
-        (it.latest_end if it.is_disconnected else it.end or it.alive) - it.start for it in attempts
-    )
-    doubtful = [
-        it for it in attempts if it.end and it.latest_end > it.end and not it.is_disconnected
-    ]
-    if spare <= SLACK * logged:
-        if missing > 0 and not logged:
+    spare, tolerance = wall or 0, 0
+    doubtful = []
+    for attempt in attempts:
+        tolerance += SLACK * (attempt.evidence != "report")
+        end = attempt.alive if attempt.end is None else attempt.end
+        if attempt.is_disconnected:
+            # The scheduler books the wait for a lost node too, which proves nothing.
+            end, tolerance = max(end, attempt.latest_end), tolerance + CLEARING_UP
+        elif attempt.latest_end > end:
+            doubtful.append(attempt)
+        spare -= end - attempt.start
+    if spare <= tolerance:
+        # Events would have shown any run that held something, unless they are incomplete.
+        if missing > 0 and (wall is None or not tolerance):
             life.unlisted_runs = missing
-    elif missing > 0 and doubtful and doubtful[0].evidence == "report":
-        # Only the start of the first of these runs is known.
-        outline = doubtful[0]
-        wall = spare + outline.alive - outline.start
-        index = attempts.index(outline)
-        spread = _spread(life, missing + 1, outline.start, outline.latest_end, wall, outline)
-        attempts[index : index + 1] = spread
-    elif doubtful:
-        room = sum(it.latest_end - it.alive for it in doubtful)
-        for attempt in doubtful:
-            proven = (attempt.latest_end - attempt.alive) * min(spare, room) // room
-            attempt.end = attempt.alive = attempt.alive + proven
-    elif missing > 0:
-        _fill_longest_pause(life, missing, spare, first_started_at)
+    elif missing > 0 and doubtful and doubtful[0] is attempts[0] and _is_outline(attempts[0]):
+        first = attempts[0]
+        spare += first.alive - first.start
+        attempts[:1] = _spread(life, missing + 1, [(first.start, first.latest_end)], spare, first)
+    elif missing > 0 and not any(attempt.evidence != "report" for attempt in doubtful):
+        _prove(doubtful, _fill_pauses(life, missing, spare, since))
+    elif (spare := _prove(doubtful, spare)) > tolerance and missing > 0:
+        _fill_pauses(life, missing, spare, since)
 
 
-def _fill_longest_pause(life: Life, count: int, wall: int, first_started_at: int | None) -> None:
+def _is_outline(attempt: Attempt) -> bool:
+    """Whether only its start is known."""
+    return attempt.evidence == "report" and attempt.alive in (attempt.start, attempt.executed_at)
+
+
+def _prove(doubtful: list[Attempt], wall: int) -> int:
+    """Lengthen runs whose end is unknown. Returns what does not fit."""
+    room = sum(attempt.latest_end - attempt.alive for attempt in doubtful)
+    for attempt in doubtful:
+        proven = (attempt.latest_end - attempt.alive) * min(wall, room) // room
+        attempt.end = attempt.alive = attempt.alive + proven
+    return max(0, wall - room)
+
+
+def _fill_pauses(life: Life, count: int, wall: int, since: int | None) -> int:
+    """Put runs that nothing else shows into the longest pauses. Returns what does not fit."""
     attempts = life.attempts
-    since = life.submitted if first_started_at is None else first_started_at
-    pauses = [(attempts[0].start if since is None else since, attempts[0].start)]
-    pauses += [(before.latest_end, after.start) for before, after in pairwise(attempts)]
-    index = max(range(len(pauses)), key=lambda it: pauses[it][1] - pauses[it][0])
-    start, end = pauses[index]
-    # What does not fit was booked for something else, such as clearing up after a run.
-    is_all_logged = all(it.evidence != "report" for it in attempts) and index > 0
-    if wall <= end - start + SLACK and end > start and not is_all_logged:
-        attempts[index:index] = _spread(life, count, start, end, wall)
+    pauses = [(before.latest_end, after.start) for before, after in pairwise(attempts)]
+    if since is not None:
+        pauses.append((since, attempts[0].start))
+    windows = sorted((it for it in pauses if it[0] < it[1]), key=lambda it: it[0] - it[1])
+    windows = windows[: min(count, MAX_SPREAD_RUNS)]
+    life.unlisted_runs = count
+    if windows:
+        attempts += _spread(life, count, windows, wall)
+        attempts.sort(key=lambda attempt: attempt.start)
+    return max(0, wall - sum(end - start for start, end in windows))
 
 
 def _spread(
-    life: Life, count: int, start: int, end: int, wall: int, like: Attempt | None = None
+    life: Life, count: int, windows: list[tuple[int, int]], wall: int, like: Attempt | None = None
 ) -> list[Attempt]:
-    """Runs known only by their summed time share the window in which they must have been."""
-    window = end - start
+    """Runs known only by their summed time share the windows in which they must have been."""
+    room = sum(end - start for start, end in windows)
     listed = min(count, MAX_SPREAD_RUNS)
     life.unlisted_runs = count - listed
     attempts = []
-    for begin, until in pairwise(start + window * index // listed for index in range(listed + 1)):
-        attempt = Attempt(begin, begin, [(begin, "executing")], "totals", executed_at=begin)
-        attempt.close(until, "requeued")
-        attempt.share = min(1, wall / window) if window else 1
-        if like is not None:
-            attempt.cores, attempt.gpus = like.cores, like.gpus
-        attempts.append(attempt)
+    for index, (start, end) in enumerate(windows):
+        pieces = 1 if index else listed - len(windows) + 1
+        edges = (start + (end - start) * piece // pieces for piece in range(pieces + 1))
+        for begin, until in pairwise(edges):
+            attempt = Attempt(begin, begin, [(begin, "executing")], "totals", executed_at=begin)
+            attempt.close(until, "requeued")
+            attempt.share = min(1, wall / room) if room else 1
+            if like is not None:
+                attempt.cores, attempt.gpus = like.cores, like.gpus
+            attempts.append(attempt)
     return attempts
 
 
@@ -107,21 +127,26 @@ def _add_suspension(attempts: list[Attempt], suspended: int) -> None:
 
 
 def _add_cpu(attempts: list[Attempt], user: int, system: int) -> None:
-    unknown = []
+    """What the runs with a final figure leave of the total is shared by the others, by length."""
+    unmeasured = []
     for attempt in attempts:
-        user -= attempt.cpu_user or 0
-        system -= attempt.cpu_system or 0
-        if attempt.cpu is None and attempt.executed_at is not None:
-            unknown.append(attempt)
-    if user + system <= 0:
+        if attempt.cpu is not None and not attempt.cpu_at:
+            user, system = user - (attempt.cpu_user or 0), system - (attempt.cpu_system or 0)
+        elif attempt.executed_at is not None:
+            unmeasured.append(attempt)
+    # A total that says no more than the samples has lost these runs' CPU.
+    if user + system <= sum(attempt.cpu or 0 for attempt in unmeasured):
         return
-    lengths = [_time_in(it, "executing") * it.share or 1 for it in unknown]
-    whole = sum(lengths)
-    for attempt, length in zip(unknown, lengths, strict=True):
-        part = length / whole
-        attempt.note_cpu(round(max(0, user) * part), round(max(0, system) * part))
-        if attempt.outcome == "lost":
-            attempt.cpu_at = attempt.start  # over an unknown time, so it gives no utilisation
+    user, system = max(0, user), max(0, system)
+    lengths = [_time_in(it, "executing") * it.share or 1 for it in unmeasured]
+    left = sum(lengths)
+    for attempt, length in zip(unmeasured, lengths, strict=True):
+        part, left = length / max(left, length), left - length
+        attempt.cpu_user, attempt.cpu_system = round(user * part), round(system * part)
+        attempt.cpu = attempt.cpu_user + attempt.cpu_system
+        user, system = user - attempt.cpu_user, system - attempt.cpu_system
+        # Over an unknown time, it gives no utilisation.
+        attempt.cpu_at = attempt.start if attempt.latest_end > attempt.alive else None
 
 
 def _time_in(attempt: Attempt, phase: str) -> int:
