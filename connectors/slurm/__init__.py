@@ -1,0 +1,1 @@
+"""Slurm: completion feeds, `sacct` and `squeue`."""

@@ -1,0 +1,99 @@
+"""Reads Slurm's times, which are Unix seconds or local times with no offset."""
+
+import re
+from datetime import datetime, tzinfo
+from itertools import product
+from typing import Final
+
+from jobledger.connectors.slurm.record import Record
+from jobledger.connectors.slurm.values import NO_VALUE, unreadable
+from jobledger.schemas.times import from_ms, to_ms
+
+_NO_TIME: Final = frozenset(("", "unknown", "none", "n/a"))
+_WITHIN_HOUR: Final = {
+    f":{minute:02}:{second:02}": (minute * 60 + second) * 1000
+    for minute in range(60)
+    for second in range(60)
+}
+_DAY_FIRST: Final = re.compile(r"^(\d\d)\.(\d\d)\.(\d{4})")
+_SLASHED: Final = re.compile(r"^(\d{4})/(\d\d)/(\d\d)")
+
+
+def epoch(seconds: int | None) -> int | None:
+    """Slurm writes "never" as 0, and as its largest numbers."""
+    if not seconds or seconds in (NO_VALUE, NO_VALUE + 1):
+        return None
+    if not 10**8 < seconds < NO_VALUE:
+        raise unreadable(seconds, "a time")
+    return seconds * 1000
+
+
+class Clock:
+    """`stated` is the zone that the user gave for this input; `usual` is the config's."""
+
+    def __init__(self, stated: tzinfo | None, usual: tzinfo | None = None) -> None:
+        self._zone = stated
+        self._usual = usual
+        self._hours: dict[str, int] = {}
+        self.notes: list[str] = []
+
+    def read(self, text: str) -> int | None:
+        """In the hour that clocks repeat, the earlier reading."""
+        try:
+            return self._hours[text[:13]] + _WITHIN_HOUR[text[13:]]
+        except KeyError:
+            pass
+        if text.isdecimal():
+            return epoch(int(text))
+        if text.lower() in _NO_TIME:
+            return None
+        try:
+            moment = datetime.fromisoformat(
+                _SLASHED.sub(r"\1-\2-\3", _DAY_FIRST.sub(r"\3-\2-\1", text))
+            )
+            if len(text) <= len("2027-01-31") or not 1970 <= moment.year < 2100:
+                raise ValueError
+        except ValueError:
+            raise unreadable(
+                text, "a time such as 2027-01-31T08:00:00: run sacct with SLURM_TIME_FORMAT=%s"
+            ) from None
+        if moment.year == 1970:
+            return None
+        if moment.tzinfo:
+            return to_ms(moment)
+        at = to_ms(moment.replace(tzinfo=self._local_zone()))
+        if text[13:] in _WITHIN_HOUR:
+            self._hours[text[:13]] = at - _WITHIN_HOUR[text[13:]]
+        return at
+
+    def readings(self, at: int) -> list[int]:
+        """What a time from `read` can stand for: two instants where clocks go back."""
+        if not self._hours:
+            return [at]
+        later = to_ms(from_ms(at).astimezone(self._zone).replace(fold=1))
+        return [at, later] if later > at else [at]
+
+    def is_repeated(self, at: int) -> bool:
+        return bool(from_ms(at).astimezone(self._zone).fold) or len(self.readings(at)) > 1
+
+    def settle(self, record: Record, length: int | None) -> None:
+        """Give the record the earliest readings that are in order, and its run `length`."""
+        if not self._hours:
+            return
+        fields = [field for field in ("submit", "start", "end") if getattr(record, field)]
+        possible = product(*(self.readings(getattr(record, field)) for field in fields))
+        ordered = [times for times in possible if list(times) == sorted(times)]
+        if length is not None:
+            ordered.sort(key=lambda times: abs(times[-1] - times[-2] - length))
+        for field, at in zip(fields, ordered[0] if ordered else (), strict=False):
+            setattr(record, field, at)
+
+    def _local_zone(self) -> tzinfo:
+        if self._zone is None:
+            from tzlocal import get_localzone
+
+            self._zone = self._usual or get_localzone()
+            self.notes.append(
+                f"Times with no zone were read in {self._zone}; --timezone sets another."
+            )
+        return self._zone

@@ -1,0 +1,238 @@
+"""Reads the text output of `sacct`: any columns in any order, with or without steps."""
+
+import io
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from itertools import islice
+from operator import itemgetter
+from typing import Final
+
+from jobledger.connectors.base import InputFile
+from jobledger.connectors.following import MAX_RECORD_BYTES
+from jobledger.connectors.slurm import delimited, fixed_width
+from jobledger.connectors.slurm.clock import Clock
+from jobledger.connectors.slurm.collector import bad_record
+from jobledger.connectors.slurm.columns import (
+    COMMAND,
+    FIELDS,
+    Layout,
+    layout_of_header,
+    layout_of_rows,
+)
+from jobledger.connectors.slurm.delimited import Row, Unreadable, is_filler
+from jobledger.connectors.slurm.record import NEVER, SACCT, Record, state_named
+from jobledger.connectors.slurm.sacct import add_step_memory, settle_times
+from jobledger.connectors.slurm.values import (
+    Tres,
+    count,
+    duration,
+    exit_status,
+    node_list,
+    requested_megabytes,
+    tres,
+    used_megabytes,
+)
+from jobledger.schemas.batch import Reject
+from jobledger.schemas.errors import LedgerError
+
+HEADER_LINES: Final = 30
+# A step is looked for among this many jobs. sacct prints it right after its own.
+JOBS_PER_GROUP: Final = 2000
+
+
+def find_header(lines: Iterable[str]) -> tuple[int, Layout] | None:
+    """Its line number, and the layout."""
+    for number, line in enumerate(islice(lines, HEADER_LINES), 1):
+        if layout := layout_of_header(line[:4096]):
+            return number, layout
+    return None
+
+
+def read(
+    file: InputFile, clock: Clock, columns: tuple[str, ...] | None
+) -> Iterator[Record | Reject]:
+    head = [line for _, line in islice(_lines(file), HEADER_LINES + 1)]
+    header, layout = find_header(head) or (0, layout_of_rows(columns or (), head))
+    if layout is None:
+        raise LedgerError(
+            f"no row of {file.name} has the {len(columns or ())} columns of --columns"
+        )
+    if lacking := layout.lacks():
+        raise LedgerError(f"{file.name} has {lacking}. Make the file with: {COMMAND}")
+    if layout.delimiter != " ":
+        rows = delimited.rows(islice(_lines(file), header, None), layout)
+        return records(rows, layout, clock, file.name)
+    rule = head[header] if header < len(head) else ""
+    if not fixed_width.is_rule(rule) or len(rule.split()) != len(layout.names):
+        raise LedgerError(f"{file.name} has no dashes under its header. Make it with: {COMMAND}")
+
+    def table() -> Iterator[Row]:
+        return fixed_width.rows(islice(_lines(file), header, None), rule)
+
+    if column := fixed_width.cut_column(table(), layout):
+        raise LedgerError(
+            f"sacct has truncated values of {column} in {file.name}. Make the file with: {COMMAND}"
+        )
+    return records(table(), layout, clock, file.name)
+
+
+def _lines(file: InputFile) -> Iterator[tuple[int, str]]:
+    with io.TextIOWrapper(file.open(), "utf-8-sig", "replace") as text:
+        number, rest = 1, ""
+        while block := text.read(1 << 20):
+            *lines, rest = (rest + block).split("\n")
+            if len(rest) > MAX_RECORD_BYTES:
+                raise LedgerError(
+                    f"line {number + len(lines)} of {file.name} is longer than"
+                    f" {MAX_RECORD_BYTES >> 20} MB"
+                )
+            yield from enumerate(lines, number)
+            number += len(lines)
+        if rest:
+            yield number, rest
+
+
+def records(
+    rows: Iterable[Row], layout: Layout, clock: Clock, origin: str
+) -> Iterator[Record | Reject]:
+    reader = _Reader(layout, clock)
+    id_place = layout.places["id"]
+    group: list[Record] = []
+    by_id: dict[str, Record] = {}
+    early_steps: list[tuple[int, str, list[str]]] = []
+
+    def finish_group() -> Iterator[Record | Reject]:
+        for number, job_id, cells in early_steps:
+            if job_id in by_id:
+                reader.add_step(by_id[job_id], cells)
+            else:
+                reason = f"step {cells[id_place][:40]} has no job row: select jobs, not steps"
+                yield bad_record(f"{origin}:{number}", reason, cells[id_place])
+        yield from group
+        for held in (group, by_id, early_steps):
+            held.clear()
+
+    for number, cells in rows:
+        if isinstance(cells, Unreadable):
+            yield bad_record(f"{origin}:{number}", *cells)
+            continue
+        job_id, dot, step = cells[id_place].partition(".")
+        if dot and step[:1] != "." and job_id.isascii() and job_id[:1].isdigit():
+            if job_id in by_id:
+                reader.add_step(by_id[job_id], cells)
+                continue
+            early_steps.append((number, job_id, cells))
+            if len(early_steps) >= JOBS_PER_GROUP:
+                yield from finish_group()
+            continue
+        if len(group) >= JOBS_PER_GROUP:
+            yield from finish_group()
+        try:
+            record = reader.job(cells)
+        except ValueError:
+            try:
+                record = reader.job([cell.strip() for cell in cells[: len(layout.names)]])
+            except ValueError as error:
+                if not is_filler(cells[: len(layout.names)], layout):
+                    yield bad_record(f"{origin}:{number}", error, "".join(cells))
+                continue
+        group.append(record)
+        by_id[record.id] = record
+    yield from finish_group()
+
+
+class _Reader:
+    """A column that the file lacks is read from an empty cell after the last."""
+
+    def __init__(self, layout: Layout, clock: Clock) -> None:
+        places = layout.places
+        self._clock = clock
+        self._has = frozenset(places)
+        self._is_padded = layout.delimiter == " "
+        self._of_job = itemgetter(*(places.get(field, -1) for field in FIELDS))
+        self._of_step = itemgetter(places.get("usage", -1), places.get("max_rss", -1))
+
+    def add_step(self, record: Record, cells: list[str]) -> None:
+        """Only steps show memory. Their CPU time is already in the job's."""
+        cells.append("")
+        try:  # noqa: SIM105 (this is the hot path)
+            add_step_memory(record, used_megabytes(*self._of_step(cells)))
+        except ValueError:
+            pass
+
+    def job(self, cells: list[str]) -> Record:
+        cells.append("")
+        (
+            job_id, cluster, user, account, queue, name, state, exit_code, submit, eligible, start,
+            end, elapsed, suspended, nodes, node_count, cores, core_time, allocated, asked_cores,
+            asked_memory, requested, restarts, cpu, cpu_user, cpu_system, _, _,
+        ) = self._of_job(cells)  # fmt: skip
+        if not "0" <= job_id < ":":
+            raise ValueError(f"{job_id[:40]!r} is not a job id")
+        time, has = self._clock.read, self._has
+        submitted_at = time(submit)
+        eligible_at = submitted_at if eligible == submit else time(eligible)
+        started_at, ended_at = time(start), time(end)
+        elapsed = int(elapsed) * 1000 if elapsed.isdecimal() else duration(elapsed)
+        suspended = 0 if suspended == "00:00:00" else duration(suspended)
+        if "start" not in has and ended_at and elapsed is not None:
+            started_at = ended_at - elapsed - (suspended or 0)
+        status = exit_status(exit_code)
+        state = state_named(state) or self._likely_state(started_at, ended_at, exit_code)
+        nodes = node_list(nodes)
+        if nodes is None and (
+            "nodes" in has or (not elapsed and started_at == ended_at and state in _END_UNSTARTED)
+        ):
+            started_at = None
+        record = Record(
+            job_id, cluster, SACCT, state, submitted_at,
+            eligible_at or (NEVER if "eligible" in has else None), started_at, ended_at,
+            user or None, account or None, queue or None, name or None, nodes,
+            _allocation(allocated, cores),
+            _request(requested, asked_cores, asked_memory, cores, node_count),
+            status, restarts > "0",
+        )  # fmt: skip
+        # Zero is also what sacct prints with -X, and where nothing gathers it.
+        if used := duration(cpu):
+            record.cpu = used
+        if used or "cpu" not in has:
+            parts = duration(cpu_user), duration(cpu_system)
+            if parts[0] or parts[1]:
+                record.cpu_user, record.cpu_system = parts
+        if record.allocated.cores is None and core_time and elapsed:
+            size = round((duration(core_time) or 0) / elapsed)
+            record.allocated = record.allocated._replace(cores=size or None)
+        if self._is_padded and name.endswith("+"):
+            record.name = None
+        if started_at and ended_at:
+            length = None if elapsed is None else elapsed + (suspended or 0)
+            if ended_at - started_at != length or (submitted_at or 0) > started_at:
+                self._clock.settle(record, length)
+        elif ended_at and (submitted_at or 0) > ended_at:
+            self._clock.settle(record, None)
+        return settle_times(record, elapsed, suspended)
+
+    def _likely_state(self, started_at: int | None, ended_at: int | None, exit_code: str) -> str:
+        if ended_at is None and "end" in self._has:
+            return "RUNNING" if started_at else "PENDING"
+        # A cancelled job shows 0:0 too.
+        return "UNKNOWN" if exit_code in ("", "0:0") else "FAILED"
+
+
+_END_UNSTARTED: Final = frozenset(("CANCELLED", "DEADLINE", "REVOKED"))
+
+
+@lru_cache(16384)
+def _allocation(allocated: str, cores: str) -> Tres:
+    listed = tres(allocated)
+    return listed._replace(cores=count(cores)) if cores else listed
+
+
+@lru_cache(16384)
+def _request(requested: str, cores: str, memory: str, allocated_cores: str, nodes: str) -> Tres:
+    listed = tres(requested)
+    asked = count(cores) or listed.cores
+    size = asked or count(allocated_cores)
+    return Tres(
+        size or None, listed.gpus, listed.memory_mb or requested_megabytes(memory, size, nodes)
+    )
