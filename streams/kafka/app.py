@@ -18,7 +18,7 @@ from faust.types import TP
 from mode.threads import WorkerThread
 
 from jobledger.config.kafka import KafkaSettings
-from jobledger.streams.kafka.connection import security_options
+from jobledger.schemas.kafka_access import security_options
 from jobledger.streams.kafka.intake import Intake, Message
 from jobledger.streams.kafka.table import OpenJobs
 from jobledger.streams.kafka.topics import FACTS, OPEN_JOBS, topic_name
@@ -38,7 +38,7 @@ class FaustApp:
         open_jobs: OpenJobs,
         resume_at: Callable[[set[int]], dict[int, int]],
     ) -> None:
-        for library in ("faust", "mode"):
+        for library in ("faust", "mode", __name__):  # Faust logs our subclasses under our name
             logging.getLogger(library).setLevel(logging.CRITICAL)
         self.ready = threading.Event()  # set while it has an assignment, and has recovered it
         self.restored = 0  # changelog records read
@@ -77,6 +77,8 @@ class FaustApp:
         if self._consumer is not None:
             with suppress(Exception):
                 asyncio.run_coroutine_threadsafe(self._stop(), self._loop).result(_PATIENCE)
+        # Not `app.stop()`, which waits for a broker without limit.
+        self._loop.call_soon_threadsafe(self._loop.stop)
 
     @property
     def _consumer(self) -> Any:
@@ -95,10 +97,7 @@ class FaustApp:
         settings = self._settings
         app = faust.App(
             settings.prefix,
-            broker=[
-                f"kafka://[{host}]:{port}" if ":" in host else f"kafka://{host}:{port}"
-                for host, port in settings.brokers
-            ],
+            broker=[f"kafka://{server}" for server in settings.bootstrap_servers],
             broker_client_id=CLIENT_ID_PREFIX + self._ledger_id,
             broker_credentials=_credentials(settings),
             broker_session_timeout=settings.session_timeout,
@@ -107,6 +106,9 @@ class FaustApp:
             broker_max_poll_interval=1e6,  # no other worker could store what this one cannot
             consumer_auto_offset_reset="earliest",
             consumer_max_fetch_size=256 << 10,
+            # A broker that is starting lists no partitions, and Faust then assigns none until it
+            # asks again: by default five minutes later.
+            consumer_metadata_max_age_ms=5000,
             key_serializer="raw",
             value_serializer="raw",
             store="memory://",
@@ -198,8 +200,6 @@ class FaustApp:
         intake, sift = self._intake, self._sift
 
         class Thread(driver.AIOKafkaConsumerThread):  # type: ignore[misc]
-            logger = driver.logger
-
             def _create_consumer(self, loop: Any) -> Any:
                 loop.set_exception_handler(lambda *_: None)
                 consumer = super()._create_consumer(loop)
@@ -210,8 +210,6 @@ class FaustApp:
                 """Prints no traceback: `failure` tells."""
 
         class Consumer(driver.Consumer):  # type: ignore[misc]
-            logger = driver.logger
-
             def _new_consumer_thread(self) -> Thread:
                 return Thread(self, loop=self.loop, beacon=self.beacon, Worker=_DaemonThread)
 

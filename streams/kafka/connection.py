@@ -6,7 +6,7 @@ import ssl
 import threading
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Any, Final, TypeVar
+from typing import Final, TypeVar
 
 import uvloop
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, errors
@@ -15,8 +15,8 @@ from aiokafka.conn import create_conn
 
 from jobledger import metrics
 from jobledger.config.kafka import KafkaSettings
-from jobledger.schemas.errors import LedgerError, UnavailableError, UsageError
-from jobledger.schemas.secrets import read_secret
+from jobledger.schemas.errors import LedgerError, UnavailableError
+from jobledger.schemas.kafka_access import security_options
 from jobledger.streams.kafka.topics import ensure_topics
 
 TIMEOUT: Final = 20  # seconds without an answer
@@ -30,45 +30,12 @@ _LOGIN_REFUSED: Final = (
 )
 
 
-def security_options(settings: KafkaSettings) -> dict[str, Any]:
-    """Keyword arguments for any aiokafka client."""
-    protocol = "SSL" if settings.uses_tls else "PLAINTEXT"
-    options = {"security_protocol": protocol, "ssl_context": _tls_context(settings)}
-    if not settings.user:
-        return options
-    return options | {
-        "security_protocol": f"SASL_{protocol}",
-        "sasl_mechanism": settings.sasl_mechanism,
-        "sasl_plain_username": settings.user,
-        "sasl_plain_password": read_secret(
-            "password", settings.password_file, settings.password_env
-        ),
-    }
-
-
-def _tls_context(settings: KafkaSettings) -> ssl.SSLContext | None:
-    if not settings.uses_tls:
-        return None
-    key = "ca_file"
-    try:
-        context = ssl.create_default_context(cafile=settings.ca_file)
-        if settings.cert_file:
-            key = "cert_file` and `key_file"
-            context.load_cert_chain(settings.cert_file, settings.key_file, password="")
-    except OSError as error:
-        raise UsageError(f"[kafka]: cannot use `{key}`: {error.strerror}") from None
-    return context
-
-
 class Clients:
     def __init__(self, settings: KafkaSettings) -> None:
         self._settings = settings
         self._security = security_options(settings)
         self.options = self._security | {
-            "bootstrap_servers": [
-                f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
-                for host, port in settings.brokers
-            ],
+            "bootstrap_servers": settings.bootstrap_servers,
             "client_id": "jobledger",
             "request_timeout_ms": TIMEOUT * 1000,
         }
@@ -85,12 +52,17 @@ class Clients:
             await self.offsets.start()
 
     async def close(self) -> None:
-        # `producer.stop()` would go on trying to deliver what has been reported as failed.
-        closers = (self.producer._sender.close, self.producer.client.close)
-        self.producer._closed = True
-        for close in (*closers, self.offsets.stop, self.admin.close):
-            with suppress(Exception, asyncio.CancelledError):
-                await asyncio.wait_for(close(), 2)
+        await _abandon(self.producer)
+        await _quietly(self.offsets.stop, self.admin.close)
+
+    async def renew_producer(self) -> None:
+        """A refused batch leaves a hole in the producer's sequence numbers."""
+        fresh = AIOKafkaProducer(**self.options, enable_idempotence=True)
+        try:
+            await asyncio.wait_for(fresh.start(), TIMEOUT)
+            self.producer, fresh = fresh, self.producer
+        finally:
+            await _abandon(fresh)
 
     async def _try_brokers(self) -> None:
         """The clients themselves do not tell why they cannot connect."""
@@ -102,6 +74,23 @@ class Clients:
             except (OSError, errors.KafkaError):
                 if count == len(self._settings.brokers):
                     raise
+
+
+async def _abandon(producer: AIOKafkaProducer) -> None:
+    """`producer.stop()` would go on trying to deliver what has been reported as failed."""
+    producer._closed = True
+    producer._message_accumulator.fail_all(errors.KafkaConnectionError("connection given up"))
+    await _quietly(producer._sender.close, producer.client.close)
+
+
+async def _quietly(*closers: Callable[[], Awaitable[None]]) -> None:
+    for close in closers:
+        with suppress(Exception, asyncio.CancelledError):
+            await asyncio.wait_for(close(), 2)
+
+
+def _is_refusal(error: Exception) -> bool:
+    return isinstance(error, errors.BrokerResponseError) and not error.retriable
 
 
 class Connection:
@@ -134,7 +123,10 @@ class Connection:
             result = await work(clients)
         except (errors.KafkaError, OSError) as error:
             metrics.server_answers("kafka", False)
-            if clients is not None and clients is self._clients:
+            if clients is not None and _is_refusal(error):
+                with suppress(errors.KafkaError, OSError):
+                    await clients.renew_producer()
+            elif clients is not None and clients is self._clients:
                 self._clients = None
                 await clients.close()
             raise self._explain(error) from None
@@ -164,6 +156,6 @@ class Connection:
             )
         if isinstance(error, ssl.SSLCertVerificationError):
             return refusal(f"{kafka} is not trusted: {error.verify_message}; check `ca_file`")
-        if isinstance(error, errors.BrokerResponseError) and not error.retriable:
+        if _is_refusal(error):
             return UnavailableError(f"{kafka} refused a request: {error}")
         return UnavailableError(f"{kafka} did not answer: {str(error) or 'timed out'}")

@@ -3,10 +3,12 @@
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Final, NamedTuple, TypeAlias
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from typing import Final, NamedTuple, TypeAlias, TypeVar
 
 from aiokafka import ConsumerRecord, TopicPartition, errors
+from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.producer.message_accumulator import BatchBuilder
 from aiokafka.record.default_records import DefaultRecordBatch
 
@@ -21,6 +23,12 @@ Record: TypeAlias = tuple[bytes | None, bytes | None]  # key and value
 
 _SETTLE_PATIENCE: Final = 60  # seconds in which the workers store nothing
 _COMPRESSED: Final = (FACTS, OPEN_JOBS)  # the other topics are for any client to read
+_COORDINATOR_IS_STARTING: Final = (
+    errors.GroupCoordinatorNotAvailableError,
+    errors.GroupLoadInProgressError,
+    errors.NotCoordinatorForGroupError,
+)
+_Answer = TypeVar("_Answer")
 
 
 class Commit(NamedTuple):
@@ -119,27 +127,26 @@ class KafkaSink:
     def commits(self) -> dict[int, Commit]:
         """How far the workers have come in each partition of the facts topic."""
 
-        async def ask(clients: Clients) -> dict[int, Commit]:
-            found = await clients.admin.list_consumer_group_offsets(
-                self.settings.prefix, await self._coordinator(clients), self._partitions(FACTS)
-            )
+        async def ask(admin: AIOKafkaAdminClient) -> dict[int, Commit]:
+            partitions = self._partitions(FACTS)
+            found = await admin.list_consumer_group_offsets(self.settings.prefix, None, partitions)
+            if not found:  # aiokafka drops the error that comes with no partitions
+                raise errors.GroupLoadInProgressError()
             return {it.partition: Commit(*at) for it, at in found.items() if at.offset >= 0}
 
-        return self._connection.call(ask)
+        return self._ask_coordinator(ask)
 
     def workers(self) -> list[str]:
         """The client id of each."""
 
-        async def ask(clients: Clients) -> list[str]:
-            (answer,) = await clients.admin.describe_consumer_groups(
-                [self.settings.prefix], await self._coordinator(clients)
-            )
+        async def ask(admin: AIOKafkaAdminClient) -> list[str]:
+            (answer,) = await admin.describe_consumer_groups([self.settings.prefix])
             (group,) = answer.to_object()["groups"]
             if group["error_code"]:
                 raise errors.for_code(group["error_code"])()
             return [member["client_id"] for member in group["members"]]
 
-        return self._connection.call(ask)
+        return self._ask_coordinator(ask)
 
     def check(self) -> None:
         """Connects, and creates or verifies the topics."""
@@ -171,13 +178,15 @@ class KafkaSink:
         topic = topic_name(self.settings, suffix)
         return [TopicPartition(topic, it) for it in range(partition_count(self.settings, suffix))]
 
-    async def _coordinator(self, clients: Clients) -> int:
-        async with asyncio.timeout(TIMEOUT):
-            while True:
-                try:
-                    return int(await clients.admin.find_coordinator(self.settings.prefix))
-                except errors.GroupCoordinatorNotAvailableError:  # a new cluster's first group
+    def _ask_coordinator(self, ask: Callable[[AIOKafkaAdminClient], Awaitable[_Answer]]) -> _Answer:
+        async def patiently(clients: Clients) -> _Answer:
+            async with asyncio.timeout(TIMEOUT):
+                while True:
+                    with suppress(*_COORDINATOR_IS_STARTING):
+                        return await ask(clients.admin)
                     await asyncio.sleep(0.1)
+
+        return self._connection.call(patiently)
 
 
 def _record_batches(records: list[Record], codec: int) -> Iterator[BatchBuilder]:

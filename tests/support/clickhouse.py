@@ -42,7 +42,7 @@ class ClickHouseFront:
         self.process.communicate()
 
     def fail_inserts(self, how, count):
-        """The next inserts "lose the reply" after storing their rows, or find the "disk full"."""
+        """The next inserts of jobs "lose the reply" once stored, or find the "disk full"."""
         urlopen(f"{self.url}/fail", json.dumps([how, count]).encode()).close()
 
     def __enter__(self):

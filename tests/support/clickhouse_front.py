@@ -26,7 +26,7 @@ DISK_FULL = (
 BAD_LOGIN = "Code: 516. DB::Exception: Authentication failed. (AUTHENTICATION_FAILED)"
 
 idle = defaultdict(list)  # connections, by their database and settings
-failures = []  # what is to happen to the next inserts
+failures = []  # what is to happen to the next inserts into the ledger table
 
 
 def run(statement, fmt, parameters, database, settings):
@@ -83,8 +83,9 @@ class Handler(BaseHTTPRequestHandler):
             return self.reply(
                 200, run(request.decode(), fmt[1].decode() if fmt else "TSV", *context)
             )
-        failure = next(iter(failures[:1]), None)
-        del failures[:1]
+        failure = None
+        if failures and b"ledger" in insert[1]:
+            failure = failures.pop()
         if failure == "disk full":
             raise RuntimeError(DISK_FULL)
         with tempfile.NamedTemporaryFile(dir=OPTIONS["folder"]) as rows:

@@ -1,0 +1,1 @@
+"""The fault campaign. `python -m tests.campaign --help` runs it at any size."""
