@@ -78,7 +78,7 @@ class InputFile:
         with self.path.open("rb") as file:
             is_compressed = file.read(2) == b"\x1f\x8b"
         if is_compressed:
-            return cast(BinaryIO, open_gzip(self.path, self.name))
+            return open_gzip(self.path, self.name)
         return cast(BinaryIO, self.path.open("rb", buffering))
 
     def head(self, size: int = 65536) -> bytes:

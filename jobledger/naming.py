@@ -30,23 +30,10 @@ class SourceNames:
     def default_name(self, scheduler: str, identity: str) -> str:
         """The name for input given without `--source`. `identity` is empty if it states none."""
         with self._sources(scheduler) as sources:
-            names = [
-                name
-                for name, source in sources.items()
-                if not identity or identity in source["identities"]
-            ]
-            if identity in names:
-                return identity
-            if len(names) > 1:
-                raise UsageError(
-                    f"this input could belong to {' or '.join(sorted(names))}: name it with --source"
-                )
-            if not names:
-                # Input that states no identity went before, and there is nothing else it can be.
-                is_nameless = len(sources) == 1 and not next(iter(sources.values()))["identities"]
-                names = list(sources) if is_nameless else [identity or scheduler]
-            _note(sources, names[0], identity, is_chosen=False)
-            return names[0]
+            name = identity if identity in sources else _fitting_name(sources, identity)
+            name = name or identity or scheduler
+            _note(sources, name, identity, is_chosen=False)
+            return name
 
     def record(self, scheduler: str, name: str, identity: str) -> None:
         """Input was given a name with `--source`."""
@@ -58,10 +45,13 @@ class SourceNames:
         with self._claiming:
             with self._sources(scheduler) as sources:
                 _note(sources, name, identity, is_chosen=True)
+                kinds = [type(it) for it in self._session.config.sources if it.name == name]
+                rivals = sum(type(it) in kinds for it in self._session.config.sources) - 1
+                own = [[identity]] if rivals else [[identity], []]
                 unnamed = [
                     other
                     for other, source in sources.items()
-                    if not source["is_chosen"] and source["identities"] in ([identity], [])
+                    if not source["is_chosen"] and source["identities"] in own
                 ]
             for other in unnamed:
                 log.info("Source %s takes over the jobs that were ingested as %s", name, other)
@@ -82,6 +72,20 @@ class SourceNames:
             yield state.setdefault(scheduler, {})
             if repr(state) != before:
                 write_state(self._path, state)
+
+
+def _fitting_name(sources: dict[str, Any], identity: str) -> str | None:
+    names = [name for name, it in sources.items() if not identity or identity in it["identities"]]
+    is_in_doubt = len(names) > 1
+    if not names:
+        # Input that stated no identity may have come from the same scheduler.
+        names = [name for name, source in sources.items() if not source["identities"]]
+        is_in_doubt = bool(names) and (len(sources) > 1 or sources[names[0]]["is_chosen"])
+        if is_in_doubt:
+            names.append(identity)
+    if is_in_doubt:
+        raise UsageError(f"this input could belong to {' or '.join(names)}: name it with --source")
+    return names[0] if names else None
 
 
 def _note(sources: dict[str, Any], name: str, identity: str, *, is_chosen: bool) -> None:
