@@ -7,10 +7,12 @@ import re
 from collections.abc import Callable
 from typing import Final, NamedTuple
 
+import msgspec
 from aiohttp import web
 
+from jobledger.explain.story import stories
 from jobledger.reports.question import FILTERS, answer, parse_question
-from jobledger.schemas.errors import UsageError
+from jobledger.schemas.errors import LedgerError, UsageError
 from jobledger.schemas.times import iso, now_ms
 from jobledger.session import Session
 from jobledger.store.ledger import Table
@@ -19,6 +21,7 @@ from jobledger.web.changes import Changes
 from jobledger.web.sources import sources
 
 WAIT_SECONDS: Final = 25  # less than proxies allow a silent connection
+_JSON: Final = {"Content-Type": "application/json; charset=utf-8"}
 _MAX_NOTES_HEADER: Final = 3000
 _REPORT_PARAMETERS: Final = ("by", "period", "from", "to", "at", "timezone", *FILTERS, "limit")
 _RENAMED: Final = {"from": "start", "to": "end"}
@@ -27,6 +30,7 @@ _RENAMED: Final = {"from": "start", "to": "end"}
 class Reply(NamedTuple):
     text: str
     headers: dict[str, str]
+    status: int = 200
 
 
 class Api:
@@ -60,12 +64,29 @@ class Api:
         render = _renderer(parameters(request, "format").get("format", ""), "sources")
         return await self._respond(request, lambda: render(sources(self._session)))
 
+    async def job(self, request: web.Request) -> web.Response:
+        given = parameters(request, "id", "source", "timezone")
+        if not given.get("id", "").strip():
+            raise UsageError("name the job, as in /api/job?id=123.0")
+        zone = parse_question(self._session.config, timezone=given.get("timezone")).zone
+
+        def work() -> Reply:
+            try:
+                found = stories(self._session.ledger, given["id"], given.get("source"), zone)
+            except LedgerError as error:
+                if type(error) is not LedgerError:  # the store failed
+                    raise
+                return Reply(json.dumps({"error": str(error)}), _JSON, 404)
+            return Reply(json.dumps({"jobs": msgspec.to_builtins(found)}), _JSON)
+
+        return await self._respond(request, work)
+
     async def _respond(self, request: web.Request, work: Callable[[], Reply]) -> web.Response:
         if request.headers.get("Cache-Control") == "max-stale":
             reply = await self._changes.shared((request.path, *sorted(request.query.items())), work)
         else:
             reply = await asyncio.to_thread(work)
-        return web.Response(text=reply.text, headers=reply.headers)
+        return web.Response(text=reply.text, headers=reply.headers, status=reply.status)
 
 
 def parameters(request: web.Request, *known: str) -> dict[str, str]:
@@ -101,7 +122,7 @@ def _json(table: Table) -> Reply:
     columns, notes = json.dumps(table.columns), json.dumps(table.notes)
     return Reply(
         f'{{"columns": {columns}, "notes": {notes}, "rows": {rows.getvalue()}}}\n',
-        {"Content-Type": "application/json; charset=utf-8"},
+        _JSON,
     )
 
 

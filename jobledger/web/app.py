@@ -63,6 +63,7 @@ def application(session: Session, access: Access) -> web.Application:
     app.router.add_get("/api/changes", api.changes)
     app.router.add_get("/api/report/{name}", api.report)
     app.router.add_get("/api/sources", api.sources)
+    app.router.add_get("/api/job", api.job)
     app.router.add_get("/api/feed", feeds.stream, allow_head=False)
     app.router.add_get("/api/feed/{name}", feeds.stream, allow_head=False)
     app.router.add_get("/metrics", health.Metrics(session).scrape)

@@ -3,6 +3,9 @@
 import { Failed, address, download, get } from "./api.js";
 import { element, fill } from "./dom.js";
 
+// Notes that the page as a whole shows, or that a panel's caption makes needless.
+const SAID_ELSEWHERE = /^(Incomplete|Only the first|As last observed)/;
+
 export class Panel {
   notes = [];
   #asked;
@@ -15,6 +18,7 @@ export class Panel {
     this.subtitle = element("span", { className: "quiet" });
     this.message = element("p", { className: "message", hidden: true });
     this.rows = element("div", { className: "rows" });
+    this.footnote = element("p", { className: "footnote quiet" });
     this.canvas = hasChart ? element("canvas", { role: "img", ariaLabel: title }) : null;
     const chart = this.canvas && element("div", { className: "chart" }, this.canvas);
     this.content = element("div", { className: "content" }, chart, this.rows);
@@ -22,7 +26,7 @@ export class Panel {
     button.onclick = () => download(this.#csv, `${id}.csv`).catch((error) => this.#fail(error));
     this.card = element("section", { id, className: "card" },
       element("div", { className: "heading" }, element("h2", {}, title), this.subtitle, button),
-      this.message, this.content);
+      this.message, this.content, this.footnote);
   }
 
   // Asks only if the question or the ledger is not the one on show.
@@ -36,6 +40,8 @@ export class Panel {
       const { rows, notes } = await get(url, signal);
       this.notes = notes.filter((note) => note.startsWith("Incomplete"));
       this.#say(rows.length ? "" : this.empty, "");
+      const own = rows.length ? notes.filter((note) => !SAID_ELSEWHERE.test(note)) : [];
+      fill(this.footnote, ...own.map((note) => `${note} `));
       fill(this.subtitle, this.caption(scope, rows));
       fill(this.rows, this.draw(rows, scope, this.canvas) ?? "");
       [this.#asked, this.#version] = [url, version];

@@ -91,17 +91,17 @@ const queues = new Panel({
   title: "Queues",
   report: "queue",
   empty: "No job is waiting or running.",
-  ask: ({ only }) => ({ ...only, by: "queue" }),
+  ask: ({ only }) => ({ ...only, by: "source,queue" }),
   caption: () => "as last observed",
   draw(rows) {
     showTotals(rows, "running", "waiting");
     suggest("queue", rows.map((row) => row.queue));
     const busiest = rows.toSorted((a, b) => b.waiting - a.waiting || b.running - a.running);
     return table([
+      filtering("Source", "source"),
       filtering("Queue", "queue"),
       figure("Running", "running"),
       figure("Waiting", "waiting"),
-      figure("Eligible", "eligible"),
     ], busiest);
   },
 });
@@ -166,6 +166,10 @@ const waste = new Panel({
 
 const unsuccessful = (row) => row.failed + row.timeout + row.removed + row.unknown;
 const active = (row) => row.running + row.suspended;
+const REQUESTS = [
+  figure("Requests done", "requests_calculated", number, true),
+  figure("Per second", "requests_per_second", number, true),
+];
 
 const jobsets = new Panel({
   id: "jobsets",
@@ -176,6 +180,7 @@ const jobsets = new Panel({
   caption: () => "unfinished first, then the latest",
   draw: (rows, { range }) => table([
     { title: "Jobset", text: true, cell: (row) => row.jobset_id },
+    filtering("Source", "source", true),
     { title: "Name", text: true, wide: true, cell: (row) => row.name ?? "" },
     filtering("User", "user", true),
     {
@@ -192,6 +197,7 @@ const jobsets = new Panel({
     { title: "Unsuccessful", wide: true, cell: (row) => number(unsuccessful(row)) },
     { title: "Running", wide: true, cell: (row) => number(active(row)) },
     { title: "Started", wide: true, cell: (row) => time(row.started_at, range.timezone) },
+    ...(rows.some((row) => row.requests_calculated != null) ? REQUESTS : []),
     figure("Span", "span_seconds", duration),
   ], rows),
 });
