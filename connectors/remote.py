@@ -65,16 +65,16 @@ def failure_of(request: str, status: int, code: str, headers: Mapping[str, str])
 
 def with_retries(fetch: Callable[[], T]) -> T:
     """Unlike the HTTP libraries' own retries, these also cover a body that is cut off."""
-    deadline = monotonic() + _PATIENCE
-    for tries in range(TRIES - 1):
+    deadline, tries = monotonic() + _PATIENCE, 0
+    while True:
         try:
             return fetch()
         except BusyError as error:
-            if monotonic() > deadline:
-                raise
-            backoff = FIRST_DELAY * 2**tries * random.uniform(0.5, 1)
+            tries += 1
+            backoff = FIRST_DELAY * 2**tries * random.uniform(0.25, 0.5) if tries < TRIES else 0
             sleep(max(backoff, min(error.retry_after, MAX_RETRY_AFTER)))
-    return fetch()
+            if tries == TRIES or monotonic() > deadline:
+                raise
 
 
 def bounded(request: str, chunks: Iterable[bytes]) -> bytearray:

@@ -1,8 +1,7 @@
 """The parts of the service's replies that are used. The rest, secrets included, is skipped."""
 
 from datetime import datetime, timedelta
-from functools import cache
-from typing import Annotated, Any, Final, Generic, TypeVar
+from typing import Annotated, Final, Generic, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct, field
@@ -140,22 +139,17 @@ def selection(kind: type[Struct]) -> str:
     return ",".join(kind.__struct_encode_fields__)
 
 
-@cache
-def _listing_decoder(kind: type) -> msgspec.json.Decoder[Any]:
-    return msgspec.json.Decoder(_Listing[kind])  # type: ignore[valid-type]
-
-
 def read_listing(
     body: bytes | bytearray, kind: type[T], request: str
 ) -> tuple[list[T], list[Reject], str | None]:
     """The items, those not understood, and the next page's address. Raises DecodeError."""
     try:
-        page = _listing_decoder(kind).decode(body)
+        page = msgspec.json.decode(body, type=_Listing[kind])  # type: ignore[valid-type]
         return page.value, [], page.next_link
     except msgspec.ValidationError:
-        page = _listing_decoder(msgspec.Raw).decode(body)
+        undecoded = msgspec.json.decode(body, type=_Listing[msgspec.Raw])
     items, rejects = [], []
-    for raw in page.value:
+    for raw in undecoded.value:
         try:
             items.append(msgspec.json.decode(raw, type=kind))
         except msgspec.ValidationError as error:
@@ -163,4 +157,4 @@ def read_listing(
             item_id = item.get("id") if isinstance(item, dict) else None
             origin = f"{request}: {item_id if isinstance(item_id, str) else 'an item with no id'}"
             rejects.append(Reject(origin, str(error)))
-    return items, rejects, page.next_link
+    return items, rejects, undecoded.next_link

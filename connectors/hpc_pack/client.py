@@ -66,16 +66,17 @@ class Client:
     @cached_property
     def filter_dates(self) -> DateFormat:
         """The API does not say how it reads a filter's time, so the head node is asked."""
+        errors: list[LedgerError] = []
         for dates in (DateFormat(US_PATTERN), self.dates):
             query = {"$filter": f"ChangeTimeFrom eq {dates.spell(_PROBE_TIME)}", "rowsPerRead": 1}
             try:
                 self._get("/jobs", query, list[_Object])
-            except (RefusedError, BusyError):
-                if dates is self.dates:
-                    raise
+            except (RefusedError, BusyError) as error:
+                errors.append(error)
             else:
-                break
-        return dates
+                return dates
+        # An outage may have hidden the spelling that works.
+        raise max(errors, key=lambda error: isinstance(error, BusyError))
 
     def changed_jobs(self, since: int | None) -> Page[Row]:
         return self._page("/jobs", {"properties": JOB_PROPERTIES, **self._changed(since)})

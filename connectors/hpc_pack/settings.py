@@ -22,5 +22,7 @@ class Settings(SourceSettings, tag="hpc-pack", kw_only=True):
         self.endpoint = self.endpoint.rstrip("/")
         if not urlsplit(self.endpoint).path:
             self.endpoint += "/hpc"
+        if not self.user.isprintable():
+            raise ValueError(r"write `user` in single quotes, like 'DOMAIN\name'")
         if not (self.password_file or self.password_env):
             raise ValueError("give `password_file` or `password_env`")

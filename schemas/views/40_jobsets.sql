@@ -41,7 +41,9 @@ GROUP BY source, jobset_id;
 -- that share is put at its end, so that the stretches add up to the job's wall time.
 CREATE OR REPLACE VIEW raw_jobset_members AS
 SELECT j.source AS source, j.jobset_id AS jobset_id,
-    ifNull(jobset_key, toString(arrayCount(at -> at <= since + 2000, reused_at))) AS reuse,
+    -- A job whose id is the set's own is alone in it, and no part of an array of that id.
+    ifNull(jobset_key, concat(if(job_id = j.jobset_id, 'alone ', ''),
+        toString(arrayCount(at -> at <= since + 2000, reused_at)))) AS reuse,
     scheduler, name, user, account, queue, state, since, submitted_at, started_at, observed_at, cpu,
     open_phase != '' AS is_open,
     toInt64(if(open_phase IN ('staging_in', 'executing', 'suspended', 'staging_out'),
@@ -50,8 +52,8 @@ SELECT j.source AS source, j.jobset_id AS jobset_id,
     if(growth > 0, arrayPushBack(span_starts, observed_at), span_starts) AS starts,
     if(growth > 0, arrayPushBack(span_ends, observed_at + growth), span_ends) AS ends
 FROM (
-    SELECT source, scheduler, jobset_id, jobset_key, name, user, account, queue, state, submitted_at,
-        started_at, observed_at, open_phase, open_share, wall, cores, core_time, cpu,
+    SELECT source, scheduler, job_id, jobset_id, jobset_key, name, user, account, queue, state,
+        submitted_at, started_at, observed_at, open_phase, open_share, wall, cores, core_time, cpu,
         ifNull(submitted_at, ifNull(started_at, observed_at)) AS since,
         arrayMap((owner, run, phase) -> owner = job AND run IS NOT NULL AND phase != 'unproven',
             span_list.job, span_list.run, span_list.phase) AS is_held,
@@ -62,8 +64,9 @@ FROM (
             is_held) AS span_starts
     FROM ledger FINAL
     ARRAY JOIN
-        arrayEnumerate(job_list.runs) AS job, job_list.jobset_id AS jobset_id,
-        job_list.jobset_key AS jobset_key, job_list.name AS name, job_list.user AS user,
+        arrayEnumerate(job_list.runs) AS job, job_list.job_id AS job_id,
+        job_list.jobset_id AS jobset_id, job_list.jobset_key AS jobset_key,
+        job_list.name AS name, job_list.user AS user,
         job_list.account AS account, job_list.queue AS queue, job_list.state AS state,
         job_list.submitted_at AS submitted_at, job_list.started_at AS started_at,
         job_list.observed_at AS observed_at, job_list.open_phase AS open_phase,

@@ -62,6 +62,13 @@ def test_every_attempt_counts_whichever_of_them_the_polls_saw(batch, story, poll
     assert found == pytest.approx((len(STORIES[story]), 100, 50, 32), abs=0.01)
 
 
+def test_every_attempt_counts_when_those_not_seen_lie_on_both_sides_of_a_seen_one(batch):
+    runs = [Run(10, 90, "requeue"), Run(100, 200, "retry"), Run(200, 300, "requeue"), Run(310, 320)]
+    one_task(batch, *runs)
+    batch.poll(150, 1000)
+    assert batch.rows("runs, wall_seconds") == [(4, 290)]
+
+
 @pytest.mark.parametrize("story", STORIES)
 def test_watched_attempts_are_exact_without_statistics(batch, story):
     one_task(batch, *STORIES[story], stats_delay=NEVER)

@@ -2,7 +2,9 @@ import msgspec
 import pytest
 
 from jobledger.schemas.errors import LedgerError, UnavailableError
-from tests.support.hpc_pack import DATE_FORMATS, PASSWORD, SECRET, Job, Run, Task
+from tests.microsoft.rig import Rig
+from tests.support.certificates import self_signed
+from tests.support.hpc_pack import DATE_FORMATS, PASSWORD, SECRET, HpcPack, Job, Run, Task
 from tests.support.stand_in import Reply
 
 REQUESTS = (
@@ -166,6 +168,20 @@ def test_a_wrong_password_is_tried_once(hpc):
         hpc.poll(0)
     assert not isinstance(raised.value, UnavailableError)
     assert len(hpc.service.requests) == 1
+
+
+def test_a_certificate_of_the_head_nodes_own_making_needs_ca_file(session, tmp_path):
+    certificate, key = self_signed(tmp_path)
+    service = HpcPack([Job(1, [Task("1", [Run(0, 60)])])])
+    service.use_tls(certificate, key)
+    with service:
+        hpc = Rig(service, session, tmp_path)
+        with pytest.raises(LedgerError, match="as `ca_file`"):
+            hpc.poll(100)
+        assert service.requests == []
+        hpc.restart(ca_file=certificate)
+        hpc.poll(100)
+    assert hpc.rows("wall_seconds") == [(60,)]
 
 
 def test_no_secret_is_handed_on_or_remembered(hpc):

@@ -68,6 +68,11 @@ def test_uses_of_one_id_stay_apart_also_where_the_later_set_is_larger(session):
     ]
 
 
+def test_a_plain_job_is_no_part_of_a_later_array_of_its_id(session):
+    store(session, {"7": job(0, 10), "7_1": job(DAY, DAY + 20, submitted=DAY)})
+    assert sets(session, "jobset_id, span_seconds") == [["7", 10], ["7", 20]]
+
+
 def test_a_running_set_grows_with_coverage_only(session):
     store(session, {"1.0": job(10, None), "1.1": job(0, 5), "1.2": [facts.submitted(ms(0))]})
     columns = "running, waiting, span_seconds, busy_seconds, core_seconds, ended_at"

@@ -165,6 +165,7 @@ def test_endpoints_as_users_copy_them(tmp_path):
         ('kind = "azure-batch"\nendpoint = "a.example"\nvm_cores = { d4 = 0 }', "vm_cores"),
         ('kind = "azure-batch"\nendpoint = "a.example"\nkey = "k"', "unknown key `key`"),
         ('kind = "hpc-pack"\nendpoint = "https://h.example"\nuser = "u"', "password_file"),
+        ('kind = "hpc-pack"\nendpoint = "https://h.example"\nuser = "D\\reader"', "single quotes"),
     ],
 )
 def test_bad_settings_are_named(tmp_path, text, message):

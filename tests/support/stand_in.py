@@ -5,6 +5,7 @@ at `now`. Set `now`, or add to it, from any thread.
 """
 
 import random
+import ssl
 import sys
 import threading
 from collections import Counter
@@ -61,6 +62,13 @@ class StandIn:
         self._server = _Server(("127.0.0.1", 0), _Handler)
         self._server.stand_in = self
         self.url = f"http://127.0.0.1:{self._server.server_port}"
+
+    def use_tls(self, certificate, key):
+        """Before it is entered."""
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(certificate, key)
+        self._server.socket = context.wrap_socket(self._server.socket, server_side=True)
+        self.url = self.url.replace("http:", "https:")
 
     def __enter__(self):
         threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
