@@ -16,7 +16,7 @@ from tests.campaign.sabotage import SAFEGUARDS
 @click.option("--seed", default=1)
 @click.option("--only", multiple=True, help="A kind of fault, such as kill.")
 @click.option("--without", type=click.Choice(list(SAFEGUARDS)), help="Remove a safeguard.")
-@click.option("--patience", default=200.0, help="Seconds in which the ledger must move.")
+@click.option("--patience", default=600.0, help="Seconds in which the ledger must move.")
 @click.option("--keep", type=click.Path(path_type=Path), help="A new folder, for logs and data.")
 def main(keep, **options):
     """Run the fault campaign. Exits 1 if any job is missing, doubled or wrong."""

@@ -34,8 +34,9 @@ def position_after_ack():
     from jobledger import polling
 
     def poll(self, stop):
-        for batch, self._position in self._stream.poll(self._position):
-            polling.write_state(self._position_file, self._position)
+        for batch, position in self._stream.poll(self._position):
+            self._position = position
+            polling.write_state(self._position_file, position)
             self._hand_on(batch)
 
     polling.Poller._poll = poll

@@ -4,7 +4,7 @@ import math
 import os
 from collections import Counter
 
-from benchmarks.traffic import htcondor
+from benchmarks.traffic import htcondor, slurm
 from tests.support import microsoft_workloads
 from tests.support.azure_batch import AzureBatch
 from tests.support.hpc_pack import HpcPack
@@ -94,6 +94,39 @@ class HtcondorSource:
         self._log.close()
 
 
+class SlurmSource:
+    """A completion log. Its truth is totals; the undisturbed run vouches for each row."""
+
+    name = "slurm"
+    is_repeatable = True
+
+    def __init__(self, folder, seed, jobs):
+        cluster = slurm.Cluster(seed, jobs, suspends=False)
+        self._text = "".join(map(slurm.filetxt_line, cluster.attempts())).encode()
+        self._truth = cluster.totals()
+        self._path = folder / "jobcomp.log"
+        self._log = self._path.open("wb", buffering=0)
+
+    def section(self, *, whole=False):
+        return (
+            f'[[source]]\nname = "{self.name}"\nkind = "slurm"\njobcomp_log = "{self._path}"\n'
+            'timezone = "UTC"\nsacct = false\nsqueue = false\n'
+        )
+
+    def play(self, until):
+        self._log.write(self._text[self._log.tell() : round(until * len(self._text))])
+
+    def ended_jobs(self):
+        return self._truth["jobs"]
+
+    def judge(self, jobs):
+        truth = self._truth
+        yield from _judge_totals(jobs, truth["jobs"], truth, ("runs", "core_seconds"), 0)
+
+    def close(self):
+        self._log.close()
+
+
 class PolledSource:
     """Azure Batch or HPC Pack. Their truth is totals, since polls can miss an attempt's times."""
 
@@ -126,24 +159,31 @@ class PolledSource:
 
     def judge(self, jobs):
         truth = self._truth
-        if len(jobs) != truth.jobs:
-            yield "missing" if len(jobs) < truth.jobs else "doubled", f"{len(jobs)}/{truth.jobs}"
         if (states := Counter(job.state for job in jobs.values())) != truth.states:
             yield "wrong", f"{states} should be {truth.states}"
-        for name in ("runs", "wall_seconds", "core_seconds", "cpu_seconds"):
-            total = sum(getattr(job, name) or 0 for job in jobs.values())
-            if not math.isclose(total, getattr(truth, name), abs_tol=0.2 + truth.jobs / 1000):
-                yield "wrong", f"{name} is {total}, and should be {getattr(truth, name)}"
+        measures = ("runs", "wall_seconds", "core_seconds", "cpu_seconds")
+        rounding = 0.2 + truth.jobs / 1000  # of milliseconds that are spread over attempts
+        yield from _judge_totals(jobs, truth.jobs, vars(truth), measures, rounding)
 
     def close(self):
         self._service.__exit__()
+
+
+def _judge_totals(jobs, count, truth, measures, tolerance):
+    if len(jobs) != count:
+        yield "missing" if len(jobs) < count else "doubled", f"{len(jobs)} jobs of {count}"
+    for name in measures:
+        total = math.fsum(getattr(job, name) or 0 for job in jobs.values())
+        if abs(total - truth[name]) > tolerance:
+            yield "wrong", f"{name} is {total}, and should be {truth[name]}"
 
 
 def sources_of(folder, seed, jobs):
     """Most of the jobs are HTCondor's. The stand-ins list theirs in full, and so have few."""
     polled = max(60, jobs // 500) // 6 * 6
     return [
-        HtcondorSource(folder, seed, jobs - 2 * polled),
+        HtcondorSource(folder, seed, jobs - jobs // 10 - 2 * polled),
+        SlurmSource(folder, seed, jobs // 10),
         PolledSource("batch", folder, seed, polled),
         PolledSource("hpc", folder, seed, polled),
     ]
