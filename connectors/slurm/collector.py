@@ -3,6 +3,7 @@
 from hashlib import blake2b
 
 from jobledger.connectors.slurm.record import (
+    COMPLETION,
     ENDS,
     OF_A_RANGE,
     SCHEDULER,
@@ -42,7 +43,7 @@ def keyed_facts(record: Record) -> dict[str, list[Fact]]:
 class Collector:
     def __init__(self, origin: str) -> None:
         self.latest = 0  # the latest time that any record shows
-        self.open: list[Record] = []  # these wait for the caller, who knows when they were seen
+        self.open: list[Record] = []  # of listings; the caller knows when they were seen
         self.size = 0  # since the last `take`
         self.understood = 0
         self.first_reject: Reject | None = None
@@ -59,7 +60,7 @@ class Collector:
         self.cluster = item.cluster
         self.batch(item.cluster).records += 1
         self.latest = max(self.latest, item.end or item.seen_at or item.start or item.submit or 0)
-        if item.end is None:
+        if item.end is None and item.authority != COMPLETION:
             self.open.append(item)
         else:
             self.put(item)

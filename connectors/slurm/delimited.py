@@ -53,32 +53,30 @@ class _Splitter:
         self.begun: tuple[int, str] | None = None  # a row that still lacks columns
 
     def add(self, number: int, line: str) -> Iterator[Row]:
-        if self.begun is None and is_filler(self._split(line), self._layout):
+        cells = self._split(line)
+        is_wide = len(cells) >= len(self._layout.names)
+        if self.begun is None and (is_wide or len(cells) == 1) and is_filler(cells, self._layout):
             return
-        alone = self._fit(line)
         if self.begun is not None:
             (first, start), self.begun = self.begun, None
-            text = f"{start}\n{line}"
-            if joined := self._fit(text):
+            text, alone = f"{start}\n{line}", self._fit(line)
+            if not (alone and self._is_cut_off(start)) and (joined := self._fit(text)):
                 yield from self._hold(first, self._agreed(joined, alone, text))
                 return
-            if not alone and self._can_begin(text):
+            if not is_wide and self._can_begin(text):
                 self.begun = first, text
                 return
-            yield from self._hold(first, self._misfit(start))
-        if alone:
-            yield from self._hold(number, alone)
-        elif not self._layout.shapes[0] and self._can_begin(line):
+            yield from self._give_up(first, start)
+        if whole := cells if len(cells) == len(self._layout.names) else self._fit(line):
+            yield from self._hold(number, whole)
+        elif self._can_begin(line):
             self.begun = number, line
-        elif self._looks_like_row(line) or not self._continues_last(line):
-            if self._can_begin(line):
-                self.begun = number, line
-            else:
-                yield from self._hold(number, self._misfit(line))
+        else:
+            yield from self._give_up(number, line)
 
     def finish(self) -> Iterator[Row]:
         if self.begun:
-            yield from self._hold(self.begun[0], self._misfit(self.begun[1]))
+            yield from self._give_up(*self.begun)
         if self.last:
             yield self.last
 
@@ -87,24 +85,32 @@ class _Splitter:
             yield self.last
         self.last = number, cells
 
-    def _continues_last(self, line: str) -> bool:
-        if self.last is None or isinstance(cells := self.last[1], Unreadable):
-            return False
-        # Slurm itself names these steps.
-        if cells[self._layout.places["id"]].endswith((".batch", ".extern")):
-            return False
-        text = f"{self._layout.delimiter.join(cells)}\n{line}"
-        if text.count("\n") >= MAX_RECORD_LINES or not (joined := self._fit(text)):
-            return False
-        self.last = self.last[0], self._agreed(joined, cells, text)
-        return True
+    def _give_up(self, number: int, text: str) -> Iterator[Row]:
+        """The text is no row, but can be the rest of the last one."""
+        if self.last and isinstance(cells := self.last[1], list) and self._is_users(cells):
+            longer = f"{self._layout.delimiter.join(cells)}\n{text}"
+            if longer.count("\n") < MAX_RECORD_LINES and (joined := self._fit(longer)):
+                agreed = self._agreed(joined, cells, longer)
+                if isinstance(agreed, Unreadable) or not self._looks_like_row(text):
+                    self.last = self.last[0], agreed
+                    return
+        yield from self._hold(number, self._misfit(text))
 
-    def _looks_like_row(self, line: str) -> bool:
-        cells, shapes = self._split(line), self._layout.shapes
-        if len(cells) > 1 and self._can_begin(line):
-            return True
+    def _is_users(self, cells: list[str]) -> bool:
+        """Slurm itself names these steps."""
+        return not cells[self._layout.places["id"]].endswith((".batch", ".extern"))
+
+    def _looks_like_row(self, text: str) -> bool:
+        cells, shapes = self._split(text), self._layout.shapes
         begins_with_id = self._layout.places["id"] == 0 and shapes[0] and shapes[0](cells[0])
         return len(cells) > (1 if begins_with_id else max(3, len(shapes) // 2))
+
+    def _is_cut_off(self, text: str) -> bool:
+        """Whether it is a row that goes well past its first free text, and then just stops."""
+        cells, shapes = self._split(text)[:-1], self._layout.shapes
+        return None in shapes[: max(0, len(cells) - 1)] and all(
+            shape is None or shape(cell) for shape, cell in zip(shapes, cells, strict=False)
+        )
 
     def _agreed(
         self, cells: list[str] | Unreadable, other: list[str] | Unreadable | None, text: str
@@ -123,9 +129,10 @@ class _Splitter:
         delimiter = self._layout.delimiter
         # sacct quotes nothing, but a spreadsheet that has saved its output does.
         if len(delimiter) == 1 and (text.startswith('"') or f'{delimiter}"' in text):
+            is_csv = delimiter in ",;\t"
             with suppress(csv.Error):
-                cells = next(csv.reader([text], delimiter=delimiter))
-                if delimiter in ",;\t" or len(cells) == len(self._layout.names):
+                cells = next(csv.reader([text], delimiter=delimiter, strict=not is_csv))
+                if is_csv or len(cells) == len(self._layout.names):
                     return cells
         return text.split(delimiter)
 
@@ -147,8 +154,6 @@ class _Splitter:
         extra = len(cells) - len(shapes)
         if not 0 <= extra <= MAX_EXTRA_DELIMITERS:
             return None
-        if extra == 0 and "\n" not in text:
-            return cells
         # Before and after each column: how many of the extra cells can have been used up.
         forward = self._shifts(cells, list(enumerate(shapes)), 0, extra)
         backward = self._shifts(cells, list(enumerate(shapes))[::-1], extra, 0)

@@ -16,7 +16,7 @@ from jobledger.connectors.slurm import (
 )
 from jobledger.connectors.slurm.clock import Clock
 from jobledger.connectors.slurm.collector import Collector
-from jobledger.connectors.slurm.record import SACCT, SCHEDULER, Record
+from jobledger.connectors.slurm.record import SCHEDULER, Record, sighting
 from jobledger.schemas import facts
 from jobledger.schemas.batch import Batch, Reject
 from jobledger.schemas.errors import LedgerError
@@ -64,15 +64,14 @@ def _batches(file: InputFile, items: Items, is_one_record: bool) -> Iterator[Bat
     except LedgerError as error:
         damage = error
     for record in collector.open:
-        # A job that was waiting had waited until the latest time in the file.
-        waited_until = collector.latest if record.authority == SACCT else None
-        seen_at = record.seen_at = record.seen_at or waited_until
+        # What was still waiting had waited until the latest time in the file.
+        record.seen_at = record.seen_at or collector.latest
+        seen = [sighting(record)]
+        if record.state == "SUSPENDED" and record.start:
+            since, record.suspended = record.seen_at - (record.suspended or 0), None
+            seen.append(facts.suspended(since, is_free=True, lap=1))
         for key in collector.put(record):
-            if seen_at and (key != record.id.partition("_[")[0] or key == record.id):
-                said = collector.batch(record.cluster).facts[key]
-                said.append(facts.watched(seen_at))
-                if record.state == "SUSPENDED" and record.start:
-                    said.append(facts.suspended(seen_at, is_free=True, lap=1))
+            collector.batch(record.cluster).facts[key] += seen
     if (first := collector.first_reject) and not collector.understood and not is_one_record:
         raise LedgerError(f"nothing in {file.name} is understood: {first.origin}: {first.reason}")
     yield from collector.take()

@@ -86,8 +86,8 @@ class Log:
                 yield self._record(parts, origin, text)
                 if rest := text[parts[-1].end() :].strip():
                     yield bad_record(origin, "the text after this record is no record", rest)
-            # What looks like the next record may be the rest of this one's name or folder.
-            follows_open_text = bool(counts[0] and not counts[-1])
+            # What looks like the next record may be the rest of this one's name.
+            follows_open_text = bool(counts[0]) and " JobState=" not in text
 
     def _record(self, parts: list[re.Match[str]], origin: str, text: str) -> Record | Reject:
         fields = {name: value for part in parts for name, value in part.groupdict("").items()}

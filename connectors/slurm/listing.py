@@ -5,7 +5,7 @@ from typing import Any, Final
 from jobledger.connectors.base import Position
 from jobledger.connectors.slurm.collector import Collector
 from jobledger.connectors.slurm.reasons import phase_of
-from jobledger.connectors.slurm.record import NEVER, Record
+from jobledger.connectors.slurm.record import Record, sighting
 from jobledger.schemas import facts
 from jobledger.schemas.batch import Coverage
 from jobledger.schemas.facts import Fact
@@ -42,12 +42,12 @@ class Listing:
         for record in collector.open:
             record.seen_at = max(at, record.submit or 0, record.start or 0)
             phase = phase_of(record, record.seen_at)
-            news = told[record.id] = _news(record, phase)
-            is_unchanged = self._told.get(record.id) == news
             if record.state == "COMPLETING":  # it may have ended, or be on its way back
                 if record.id in before:
                     now[record.id] = before[record.id]
                 continue
+            news = told[record.id] = _news(record, phase)
+            is_unchanged = self._told.get(record.id) == news
             if is_unchanged and "[" not in record.id:
                 now[record.id] = [record.start, phase]
                 continue
@@ -57,10 +57,8 @@ class Listing:
                     earlier = None if has_paused else before.get(key)
                     batch.facts[key] += _changes(record, phase, before.get(key), earlier, last_at)
         for key, (start, _) in before.items():
-            if key not in now and not collector.first_reject:
+            if key not in now:
                 batch.facts.setdefault(key, []).extend(_gone(start, last_at, at, has_paused))
-            elif key not in now:
-                now[key] = before[key]  # it may be the one that could not be read
         batch.coverage.append(Coverage(self._stream, self._covered_from, at))
         self._told, self._last_at = told, at
         return {"at": at, "open": now}
@@ -80,7 +78,7 @@ def _changes(
     at = record.seen_at
     assert at
     lap = int(at in (record.submit, record.start))
-    said = [facts.watched(at)]
+    said = [sighting(record)]
     if before and not unbroken and before[1] in _ATTRIBUTED:
         said.append(facts.waiting(last_at + 1, "queued"))  # nobody saw why it waited meanwhile
     if unbroken == [record.start, phase]:
@@ -88,8 +86,8 @@ def _changes(
     if record.start is None:
         if record.reason:
             said.append(facts.waiting(at, phase, lap=lap))
-        if record.eligible not in (None, NEVER) and record.eligible == record.submit:
-            said.append(facts.eligible(record.submit or at, lap=1))
+        if record.submit and record.eligible == record.submit:
+            said.append(facts.eligible(record.submit, lap=1))
     elif phase == "suspended":
         said.append(facts.suspended(at, is_free=True, lap=lap))
     elif before == [record.start, "suspended"]:

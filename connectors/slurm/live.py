@@ -34,6 +34,10 @@ def streams(settings: Settings, context: Context) -> list[Stream]:
         found.append(SpoolStream(settings, settings.spool))
     if settings.jobcomp_log:
         found.append(LogStream(settings, settings.jobcomp_log, context, has_sacct=has_sacct))
+    if settings.jobcomp_kafka:
+        from jobledger.connectors.slurm.kafka import KafkaStream  # aiokafka is slow to import
+
+        found.append(KafkaStream(settings, settings.jobcomp_kafka, context, has_sacct=has_sacct))
     if has_sacct:
         found += [SacctStream(settings, lists_queue=not has_squeue), RecheckStream(settings)]
     if has_squeue:
@@ -62,19 +66,26 @@ class SpoolStream:
 
     def __init__(self, settings: Settings, spool: Path) -> None:
         self._settings, self._spool = settings, spool
+        self._foreign: set[str] = set()  # files of other clusters stay where they are
 
     def poll(self, position: Position) -> Iterator[tuple[Batch, Position]]:
-        names = iter(sorted(it for it in os.listdir(self._spool) if it.endswith(hook.SUFFIX)))
+        listed = {name for name in os.listdir(self._spool) if name.endswith(hook.SUFFIX)}
+        self._foreign &= listed
+        names = iter(sorted(listed - self._foreign))
         while some := list(islice(names, FILES_PER_BATCH)):
             collector, done = Collector(self.name), []
             for path in (self._spool / name for name in some):
                 is_old = path.stat().st_mtime < time.time() - LONGEST_WRITE
                 data = InputFile(path, path.name).head(MAX_RECORD_BYTES)
-                if data.endswith(hook.LAST) or is_old:
-                    collector.add(hook.read(data, str(path)))
+                if not (data.endswith(hook.LAST) or is_old):
+                    continue
+                collector.add(item := hook.read(data, str(path)))
+                own = self._settings.cluster
+                if own and isinstance(item, Record) and item.cluster not in ("", own):
+                    self._foreign.add(path.name)
+                else:
                     done.append(path)
-            if done:
-                yield collector.take_for(self._settings), position
+            yield collector.take_for(self._settings), position
             for path in done:
                 path.unlink(missing_ok=True)
 

@@ -146,6 +146,14 @@ def facts_of(record: Record) -> list[Fact]:
     return said
 
 
+def sighting(record: Record) -> Fact:
+    """That an open job was still as the record shows it at `seen_at`."""
+    assert record.seen_at is not None
+    if record.start is None:
+        return facts.watched(record.seen_at)
+    return facts.progress(record.seen_at, record.start)
+
+
 def array_facts(submit: int) -> list[Fact]:
     """For an array's own id. Completion feeds report its unstarted tasks as one job of that id."""
     return [facts.submitted(submit, PER_ATTEMPT, lap=1), facts.placeholder(submit, lap=1)]

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Final
 
 from jobledger.reports.completeness import missing_input
-from jobledger.reports.periods import data_range, periods_of
+from jobledger.reports.periods import data_range, periods_of, reach_by_source
 from jobledger.reports.question import Question
 from jobledger.schemas.errors import UsageError
 from jobledger.schemas.facts import ELIGIBLE_PHASES
@@ -47,12 +47,11 @@ def _at(ledger: Ledger, question: Question, groups: list[str], at: int) -> Table
 
 
 def _latest(ledger: Ledger, question: Question, groups: list[str]) -> Table:
-    latest = ledger.rows(f"""
-        SELECT source, max(at) FROM (
-            SELECT source, if(last_at = {FOREVER}, job_list.observed_at[-1], last_at) AS at
-            FROM ledger FINAL WHERE kind = 'job'
-            UNION ALL SELECT source, covered_to FROM raw_coverage)
-        GROUP BY source ORDER BY source""")
+    covered = dict(ledger.rows("SELECT source, max(covered_to) FROM raw_coverage GROUP BY source"))
+    latest = [
+        (source, max(last, covered.get(source, 0)))
+        for source, (_, last) in sorted(reach_by_source(ledger).items())
+    ]
     if not latest:
         return Table([*groups, *DEPTHS], [])
     sources, times = zip(*latest, strict=True)
@@ -85,7 +84,7 @@ def _depth(
 def _over_time(ledger: Ledger, question: Question, groups: list[str]) -> Table:
     periods = periods_of(ledger, question)
     # A mean is taken over the part of its period that the ledger reaches.
-    first, last = data_range(ledger) or (0, 0)
+    first, last = _reached(ledger, periods.edges[0], periods.edges[-1])
     edges = [min(max(edge, first), last) for edge in periods.edges]
     length = f"arrayDifference(CAST({edges}, 'Array(Int64)'))[period_number + 1]"
     means = [f"sumIf(piece, {test}) / {length} AS {name}" for name, test in DEPTHS.items()]
@@ -96,6 +95,14 @@ def _over_time(ledger: Ledger, question: Question, groups: list[str]) -> Table:
         FROM {periods.pieces("phase != 'unproven'")} WHERE piece > 0
         GROUP BY {keys} ORDER BY {keys} {question.limit_clause}""")
     return periods.labelled(table._replace(notes=missing_input(ledger, question)))
+
+
+def _reached(ledger: Ledger, start: int, end: int) -> tuple[int, int]:
+    """A job on each side of the range saves looking at all of them."""
+    sides = (f"last_at > 0 AND first_at <= {start}", f"last_at >= {end} AND last_at < {FOREVER}")
+    if all(ledger.rows(f"SELECT 1 FROM ledger FINAL WHERE {side} LIMIT 1") for side in sides):
+        return start, end
+    return data_range(ledger) or (0, 0)
 
 
 def _peak(test: str) -> str:

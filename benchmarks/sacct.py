@@ -1,0 +1,41 @@
+"""`sacct` output, parsed and stored, beside slurm2sql loading the same rows into SQLite."""
+
+from pathlib import Path
+
+from benchmarks.harness import Bench, Command
+from benchmarks.traffic.slurm import TOTALS_QUERY, Cluster, write_sacct
+
+JOBS = 500_000
+
+
+def run(bench: Bench) -> None:
+    for steps in (False, True):
+        for jobs in bench.sizes(JOBS):
+            dump, table, rows, truth = write_inputs(bench, jobs, steps=steps)
+            ours, data = bench.time_ingest(dump)
+            check_totals(bench, data, truth)
+            command = slurm2sql(bench, table, bench.scratch / "peer" / "slurm.sqlite")
+            peer = bench.time(command, before=lambda: bench.folder("peer"))
+            label = f"{jobs:,} jobs in {rows:,} rows, {dump.stat().st_size >> 20} MB"
+            bench.compare(label + " with steps" * steps, ours, "slurm2sql", peer)
+
+
+def write_inputs(bench: Bench, jobs: int, *, steps: bool) -> tuple[Path, Path, int, dict[str, int]]:
+    """The same rows as `sacct -P` and as CSV, their number, and their totals."""
+    dump, table = bench.scratch / "sacct.txt", bench.scratch / "sacct.csv"
+    cluster = Cluster(bench.seed, jobs)
+    rows = write_sacct(dump, cluster.attempts(), steps=steps)
+    write_sacct(table, Cluster(bench.seed, jobs).attempts(), steps=steps, as_csv=True)
+    return dump, table, rows, cluster.totals()
+
+
+def check_totals(bench: Bench, data: Path, truth: dict[str, int]) -> None:
+    (stored,) = bench.sql(data, TOTALS_QUERY)
+    for name, value in truth.items():
+        bench.check(name, stored[name], value)
+
+
+def slurm2sql(bench: Bench, table: Path, database: Path) -> Command:
+    """Without --update it stops at the first requeued job; with it, it keeps the last attempt."""
+    program = bench.pip_peer("slurm2sql", "slurm2sql==0.9.9") / "slurm2sql"
+    return [program, database, "--update", "--quiet", "--csv-input", table]
