@@ -22,6 +22,7 @@ from jobledger.streams.kafka.topics import ensure_topics
 TIMEOUT: Final = 20  # seconds without an answer
 
 _Result = TypeVar("_Result")
+_HUNG_UP: Final = (errors.KafkaConnectionError, ConnectionResetError, ssl.SSLError)
 _LOGIN_REFUSED: Final = (
     errors.AuthenticationFailedError,
     errors.SaslAuthenticationFailed,
@@ -158,4 +159,6 @@ class Connection:
             return refusal(f"{kafka} is not trusted: {error.verify_message}; check `ca_file`")
         if _is_refusal(error):
             return UnavailableError(f"{kafka} refused a request: {error}")
+        if not self._has_worked and isinstance(error, _HUNG_UP):
+            return UnavailableError(f"{kafka} hung up: does it want TLS, a certificate or a login?")
         return UnavailableError(f"{kafka} did not answer: {str(error) or 'timed out'}")
