@@ -114,5 +114,9 @@ def _time_ingest(bench: Bench, data: Path, truth: dict[str, int]) -> None:
     ingest = bench.jobledger("ingest", log, "--data", data)
     large = bench.time(ingest, before=write_next_log)
     _check(bench, data, truth)
-    empty, _ = bench.time_ingest(log)
+    # Its tables are made beforehand, as the large one's are.
+    empty = bench.time(
+        bench.jobledger("ingest", log, "--data", bench.scratch / "empty"),
+        before=lambda: bench.sql(bench.folder("empty"), "SELECT 1"),
+    )
     bench.compare(f"Ingesting {jobs:,} more jobs", large, "the same into an empty ledger", empty)

@@ -132,6 +132,8 @@ def test_filters_live_in_the_url_and_the_csv_follows_them(small):
     assert sum(float(row["core_hours"]) for row in rows) == 11
     small.get_by_role("button", name="Clear").click()
     expect(small.locator("#core_hours")).to_have_text("16")
+    small.goto(f"{small.url}?from=1990-01-01&to=2030-01-01")
+    expect(small.locator("#usage")).to_contain_text("per day, 1990-01-01 to 2029-12-31")
 
 
 def test_a_bad_filter_says_what_to_type_and_hides_the_old_figures(site, small):

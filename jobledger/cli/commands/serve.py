@@ -16,7 +16,7 @@ def command(config: "Config", listen: str | None) -> None:
     import signal
     import threading
 
-    from msgspec.structs import asdict
+    from msgspec.structs import astuple
 
     from jobledger.config.web import WebSettings
     from jobledger.session import Session
@@ -24,7 +24,7 @@ def command(config: "Config", listen: str | None) -> None:
 
     settings = config.web or WebSettings()
     try:
-        settings = WebSettings(**asdict(settings) | {"listen": listen or settings.listen})
+        settings = WebSettings(listen or settings.listen, *astuple(settings)[1:])
     except ValueError as error:
         raise click.BadParameter(str(error), param_hint="--listen") from None
     stop = threading.Event()

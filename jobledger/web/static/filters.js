@@ -99,9 +99,11 @@ export function scopeOf(sources, state) {
   const known = times.filter(Boolean).sort();
   const [first, last] = [known[0], known.at(-1)].map((at) => day(at ?? state.now, timezone));
   const [from, to] = bounds(given, day(state.now, timezone), first, last);
-  const start = Math.max(Date.parse(first), Date.parse(from) || 0);
-  const end = Math.min(Date.parse(last) + DAY, Date.parse(to) || Infinity);
-  const days = (end - start) / DAY;
+  const data = [Date.parse(first), Date.parse(last) + DAY];
+  const asked = [Date.parse(from) || data[0], Date.parse(to) || data[1]];
+  const filled = Math.min(data[1], asked[1]) - Math.max(data[0], asked[0]);
+  // The days with data decide, unless the range would then hold more periods than a report takes.
+  const days = Math.max(filled, (asked[1] - asked[0]) / 300) / DAY;
   return {
     only: Object.fromEntries(ONLY.map((column) => [column, given[column]])),
     range: { from, to, timezone },

@@ -50,12 +50,19 @@ async function draw(state, signal) {
   drawSources(sources.rows, state, scope.range.timezone);
   byId("welcome").hidden = !isEmpty;
   if (byId("problem").hidden) byId("reports").hidden = isEmpty;
-  const parts = isEmpty ? [] : panels.map((panel) => panel.refresh(scope, state.version, signal));
+  const parts = isEmpty ? [] : [refreshPanels(scope, state.version, signal)];
   await Promise.all([refreshJob(scope, state.version, signal), ...parts]);
   byId("problem").hidden = true;
   byId("reports").hidden = isEmpty;
   const notes = new Set(panels.flatMap((panel) => panel.notes));
   fill(byId("notes"), ...[...notes].map((note) => element("li", {}, note)));
+}
+
+// The first is what people look at first, so it does not share the server with the rest.
+async function refreshPanels(scope, version, signal) {
+  const [first, ...rest] = panels.filter((panel) => panel.prepare(scope, version));
+  await first?.refresh(scope, version, signal);
+  await Promise.all(rest.map((panel) => panel.refresh(scope, version, signal)));
 }
 
 // Figures for other filters must not stay under filters that were refused.
@@ -101,6 +108,7 @@ byId("find-job").addEventListener("submit", (event) => {
 });
 addEventListener("popstate", () => {
   showUrl();
+  showStatus("", "Loading");
   follow();
 });
 document.addEventListener("visibilitychange", follow);

@@ -29,13 +29,17 @@ export class Panel {
       this.message, this.content, this.footnote);
   }
 
-  // Asks only if the question or the ledger is not the one on show.
-  async refresh(scope, version, signal) {
+  // True if the question or the ledger is not the one on show.
+  prepare(scope, version) {
     const parameters = this.ask(scope);
-    const url = address(this.path, parameters);
-    if (url === this.#asked && version === this.#version) return;
+    const isOtherQuestion = address(this.path, parameters) !== this.#asked;
     this.#csv = address(this.path, { ...parameters, limit: null, format: "csv" });
-    this.card.ariaBusy = url !== this.#asked;
+    this.card.ariaBusy = isOtherQuestion;
+    return isOtherQuestion || version !== this.#version;
+  }
+
+  async refresh(scope, version, signal) {
+    const url = address(this.path, this.ask(scope));
     try {
       const { rows, notes } = await get(url, signal);
       this.notes = notes.filter((note) => note.startsWith("Incomplete"));

@@ -51,7 +51,7 @@ const usage = new Panel({
   title: "Usage",
   report: "usage",
   hasChart: true,
-  empty: "Nothing ran in this range with these filters.",
+  empty: "Nothing ran. Try the range “All time”, and check the filters: names must be exact.",
   ask: (scope) => ({ ...inRange(scope), by: "account", period: scope.period }),
   caption: ({ period, inWords }) => `core-hours per ${period}, ${inWords}`,
   draw(rows, scope, canvas) {
@@ -77,7 +77,7 @@ const depth = new Panel({
   ask: (scope) => ({ ...inRange(scope), by: "", period: scope.period }),
   caption: ({ period }, rows) => {
     const peak = rows.reduce((most, row) => Math.max(most, row.peak_waiting), 0);
-    return `mean jobs in each ${period}; at most ${number(peak)} waited at once`;
+    return `mean jobs in each ${period}${peak ? `; at most ${number(peak)} waited at once` : ""}`;
   },
   draw: (rows, scope, canvas) => drawBars(canvas, rows, [
     { label: "Running", colour: COLOURS[0], value: (row) => row.running },
