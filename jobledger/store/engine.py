@@ -1,8 +1,9 @@
 """SQL on the ClickHouse engine, in this process or on a server."""
 
+import os
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Final, Protocol, TypeAlias
 from urllib.parse import urlsplit
@@ -21,7 +22,9 @@ SETTINGS: Final = {
     "async_insert": 0,  # an insert must be on disk when it returns
     "date_time_output_format": "iso",
     "input_format_json_named_tuples_as_objects": 0,
+    "input_format_parallel_parsing": 0,  # costs more CPU than it saves time
     "max_query_size": 1 << 28,
+    "optimize_on_insert": 0,  # a block holds each key once
     "output_format_json_quote_64bit_integers": 0,
     "session_timezone": "UTC",
 }
@@ -95,12 +98,16 @@ class ClickHouse:
 class Embedded(ClickHouse):
     def __init__(self, folder: Path) -> None:
         super().__init__()
-        self._folder = folder
+        self._folder = folder.absolute()
 
     def _connect(self, settings: dict[str, Any]) -> Any:
         from clickhouse_connect import get_client
 
-        return get_client(interface="chdb", path=str(self._folder), settings=settings)
+        options = {"config-file": str(Path(__file__).with_name("embedded.xml"))}
+        with _usable_working_folder():
+            return get_client(
+                interface="chdb", path=str(self._folder), settings=settings, chdb_options=options
+            )
 
     def close(self) -> None:
         # A short command ends before the engine's own cleanup wakes, so the folder would only grow.
@@ -179,6 +186,19 @@ class Server(ClickHouse):
             server_answers("clickhouse", False)
             raise
         server_answers("clickhouse", True)
+
+
+@contextmanager
+def _usable_working_folder() -> Iterator[None]:
+    """chDB does not start in a folder that it cannot reach by name, as after `sudo -u` in /root."""
+    with ExitStack() as undo:
+        if not os.access(os.path.realpath("/proc/self/cwd"), os.X_OK):
+            with suppress(OSError):  # relative paths lead nowhere then
+                here = os.open(".", os.O_PATH)
+                undo.callback(os.close, here)
+                undo.callback(os.fchdir, here)
+            os.chdir("/")
+        yield
 
 
 def replicated(statement: str) -> str:

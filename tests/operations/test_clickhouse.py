@@ -1,5 +1,6 @@
 import re
 import socket
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -92,6 +93,13 @@ def test_errors_that_waiting_can_clear_are_told_from_the_rest(session):
         store.insert("gap_rows", b"[oops")
     with pytest.raises(QueryError, match="UNKNOWN_TABLE"):
         store.query(f"SELECT '{'x' * 5000}' FROM absent")
+
+
+def test_a_stray_config_in_the_working_folder_is_not_loaded(tmp_path, monkeypatch):
+    (tmp_path / "config.xml").write_text("<another program's")
+    monkeypatch.chdir(tmp_path)
+    with closing(engine.embedded(tmp_path / "store")) as store:
+        assert store.query("SELECT 1", fmt="TSV") == b"1\n"
 
 
 def test_a_short_command_frees_replaced_parts(tmp_path, monkeypatch):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import yaml
 
-from jobledger.config import load_config
+from jobledger.config import Config, load_config
 from jobledger.local_kafka import VERSION
 
 ROOT = Path(__file__).parents[2]
@@ -39,3 +39,11 @@ def test_clickhouse_parses_the_scripts(session):
     assert len(statements) > 5
     for sql in statements:
         assert session.ledger.rows("SELECT formatQuery({sql:String})", {"sql": sql})[0][0]
+
+
+def test_the_configuration_page_has_every_key_and_a_valid_example(tmp_path):
+    page = (ROOT / "docs/configuration.md").read_text()
+    for key in Config.__struct_encode_fields__:
+        assert re.search(rf"`\[*{key.replace('sources', 'source')}\]*`", page)
+    (tmp_path / "config").write_text(page.split("```toml")[1].split("```")[0])
+    assert len(load_config(tmp_path / "config").sources) == 4

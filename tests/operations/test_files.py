@@ -19,7 +19,7 @@ from pathlib import Path
 from jobledger.config import Config
 from jobledger.session import Session
 
-os.access = lambda *_: True
+os.access = lambda path, mode, real=os.access: mode == os.R_OK or real(path, mode)
 for folder in sys.argv[1:]:
     with Session(Config(data=Path(folder))) as session:
         print(session.ledger.rows("SELECT count() FROM jobs"))
@@ -37,8 +37,8 @@ def test_only_the_owner_can_read_the_data(cli):
 def test_a_query_by_root_leaves_every_file_to_the_service(tmp_path):
     with tempfile.TemporaryDirectory() as folder:
         os.chown(folder, NOBODY, NOBODY)
-        command = [sys.executable, "-c", QUERY_AS_ROOT, tmp_path, folder]
-        assert subprocess.check_output(command, text=True) == "[[0]]\n[[0]]\n"
+        command = [sys.executable, "-c", QUERY_AS_ROOT, tmp_path / "first", folder]
+        assert subprocess.check_output(command, text=True, cwd=tmp_path) == "[[0]]\n[[0]]\n"
         owners = {(it.lstat().st_uid, it.lstat().st_gid) for it in Path(folder).rglob("*")}
         assert owners == {(NOBODY, NOBODY)}
 
