@@ -83,9 +83,11 @@ def _run_spans(
     own: list[Span] = []
     marks = attempt.marks
     count = len(marks)
+    # Without one, the last phase is shown even if none of its time is proven.
+    has_known_end = not is_running and attempt.latest_end <= end
     for index, (since, phase) in enumerate(marks, 1):
         until = end if index == count else min(marks[index][0], end)
-        if until <= since and (index < count or (own and not is_running)):
+        if until <= since and (index < count or (own and has_known_end)):
             continue
         is_lost = kept_until is not None and since >= kept_until
         if own and own[-1].phase == phase and own[-1].is_lost == is_lost:
