@@ -4,13 +4,16 @@ Such a scheduler forgets earlier attempts and deleted tasks without a word. So t
 the tasks that are open, and how their attempts began.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
-from typing import Any, Final, TypeVar
+from concurrent.futures import Executor, ThreadPoolExecutor
+from typing import Any, Final, Generic, TypeAlias, TypeVar
 
 import msgspec
 from msgspec import Struct
 
 from jobledger.connectors.base import Position
+from jobledger.connectors.remote import CONCURRENCY
 from jobledger.schemas import facts
 from jobledger.schemas.batch import Batch, Coverage, Gap
 from jobledger.schemas.errors import LedgerError, UnavailableError
@@ -90,16 +93,35 @@ class Memory(Struct, kw_only=True, omit_defaults=True):
 
 
 M = TypeVar("M", bound=Memory)
+Output: TypeAlias = Iterator[tuple[Batch, Position]]
 
 
-def memory_of(position: Position, kind: type[M]) -> M:
-    try:
-        return msgspec.convert(position, kind)
-    except msgspec.ValidationError:
-        raise LedgerError(
-            "its saved position is damaged: delete this source's file in the data folder's"
-            " positions/, and everything is read again"
-        ) from None
+class WatchingStream(ABC, Generic[M]):
+    name = STREAM
+
+    def __init__(self, source: str, scheduler: str, interval: float, memory_kind: type[M]) -> None:
+        self.interval = interval
+        self._names, self._memory_kind = (source, scheduler), memory_kind
+
+    @abstractmethod
+    def read(self, memory: M, outbox: "Outbox", workers: Executor) -> Output:
+        """Ask the scheduler what has changed, and end with `outbox.finish`."""
+
+    def poll(self, position: Position) -> Output:
+        try:
+            memory = msgspec.convert(position, self._memory_kind)
+        except msgspec.ValidationError:
+            raise LedgerError(
+                "its saved position is damaged: delete this source's file in the data folder's"
+                " positions/, and everything is read again"
+            ) from None
+        outbox = Outbox(*self._names, memory, position)
+        yield from outbox.resend()
+        workers = ThreadPoolExecutor(CONCURRENCY)
+        try:
+            yield from self.read(memory, outbox, workers)
+        finally:
+            workers.shutdown(wait=False, cancel_futures=True)
 
 
 def advanced(since: int | None, newest: int | None, now: int) -> int | None:
@@ -158,7 +180,7 @@ class Outbox:
         self._failures.append(error)
         return len(self._failures) >= _MAX_FAILURES
 
-    def finish(self, now: int) -> Iterator[tuple[Batch, Position]]:
+    def finish(self, now: int) -> Output:
         if not self._failures:
             start = self._memory.covered_from
             self.jobs.coverage.append(Coverage(STREAM, start, max(start, now)))
@@ -166,17 +188,17 @@ class Outbox:
         if self._failures:
             raise self._failures[0]
 
-    def resend(self) -> Iterator[tuple[Batch, Position]]:
+    def resend(self) -> Output:
         """What the last poll saved, and may not have sent."""
         if unsent := self._saved.get("unsent"):
             self.jobs, self.jobsets = msgspec.convert(unsent, tuple[Batch, Batch])
             yield from self._flush()
 
-    def flush_if_full(self) -> Iterator[tuple[Batch, Position]]:
+    def flush_if_full(self) -> Output:
         if self.jobs.records >= _RECORDS_PER_BATCH:
             yield from self._flush()
 
-    def _flush(self) -> Iterator[tuple[Batch, Position]]:
+    def _flush(self) -> Output:
         position: dict[str, Any] = msgspec.to_builtins(self._memory)
         if self._has_open:
             # An open task must be in the position before it is in the ledger. Otherwise a crash

@@ -1,7 +1,7 @@
 """Polls a Batch account: one listing of jobs, then one of changed tasks for each active job."""
 
 from collections.abc import Iterator
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent.futures import Executor
 from functools import cached_property, partial
 from typing import Final
 
@@ -14,17 +14,22 @@ from jobledger.connectors.azure_batch.jobs import JobWatch
 from jobledger.connectors.azure_batch.settings import Settings
 from jobledger.connectors.azure_batch.sizes import Known, Sizes
 from jobledger.connectors.azure_batch.tasks import TaskReader
-from jobledger.connectors.base import Context, Position, Stream
+from jobledger.connectors.base import Context, Stream
 from jobledger.connectors.remote import GoneError, Page
-from jobledger.connectors.watching import DAY, OVERLAP, STREAM, Memory, Outbox, advanced, memory_of
-from jobledger.schemas.batch import Batch
+from jobledger.connectors.watching import (
+    DAY,
+    OVERLAP,
+    Memory,
+    Outbox,
+    Output,
+    WatchingStream,
+    advanced,
+)
 from jobledger.schemas.errors import UnavailableError
 from jobledger.schemas.times import to_ms
 
 SCHEDULER: Final = "azure-batch"
 RETENTION: Final = 7 * DAY  # of completed tasks
-
-Output = Iterator[tuple[Batch, Position]]
 
 
 class AccountMemory(Memory, kw_only=True):
@@ -39,27 +44,18 @@ def streams(settings: Settings, context: Context) -> list[Stream]:
     return [AccountStream(settings)]
 
 
-class AccountStream:
-    name = STREAM
-
+class AccountStream(WatchingStream[AccountMemory]):
     def __init__(self, settings: Settings) -> None:
-        self.interval = settings.poll_seconds
+        super().__init__(settings.name, SCHEDULER, settings.poll_seconds, AccountMemory)
         self._settings = settings
 
     @cached_property
     def client(self) -> Client:
         return Client(self._settings, credential_of(self._settings))
 
-    def poll(self, position: Position) -> Output:
-        memory = memory_of(position, AccountMemory)
-        outbox = Outbox(self._settings.name, SCHEDULER, memory, position)
-        yield from outbox.resend()
+    def read(self, memory: AccountMemory, outbox: Outbox, workers: Executor) -> Output:
         _reread_if_reconfigured(memory, self._settings)
-        workers = ThreadPoolExecutor(remote.CONCURRENCY)
-        try:
-            yield from _Poll(self._settings, self.client, workers, memory, outbox).run()
-        finally:
-            workers.shutdown(wait=False, cancel_futures=True)
+        return _Poll(self._settings, self.client, workers, memory, outbox).run()
 
 
 def _reread_if_reconfigured(memory: AccountMemory, settings: Settings) -> None:

@@ -1,25 +1,30 @@
 """Polls a head node: the jobs that changed or are running, then the changed tasks of each."""
 
 from collections.abc import Iterator
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent.futures import Executor
 from functools import cached_property, partial
 from typing import Final
 
 from jobledger.connectors import remote
-from jobledger.connectors.base import Context, Position, Stream
+from jobledger.connectors.base import Context, Stream
 from jobledger.connectors.hpc_pack.client import Client, Row
 from jobledger.connectors.hpc_pack.jobs import JobWatch
 from jobledger.connectors.hpc_pack.settings import Settings
 from jobledger.connectors.hpc_pack.soa import counters_of
 from jobledger.connectors.hpc_pack.tasks import TaskReader
 from jobledger.connectors.remote import GoneError, Page, RefusedError
-from jobledger.connectors.watching import DAY, STREAM, Memory, Outbox, advanced, memory_of
-from jobledger.schemas.batch import Batch, Reject
+from jobledger.connectors.watching import (
+    DAY,
+    Memory,
+    Outbox,
+    Output,
+    WatchingStream,
+    advanced,
+)
+from jobledger.schemas.batch import Reject
 from jobledger.schemas.errors import UnavailableError
 
 SCHEDULER: Final = "hpc-pack"
-
-Output = Iterator[tuple[Batch, Position]]
 
 
 class ClusterMemory(Memory, kw_only=True):
@@ -30,26 +35,17 @@ def streams(settings: Settings, context: Context) -> list[Stream]:
     return [ClusterStream(settings)]
 
 
-class ClusterStream:
-    name = STREAM
-
+class ClusterStream(WatchingStream[ClusterMemory]):
     def __init__(self, settings: Settings) -> None:
-        self.interval = settings.poll_seconds
+        super().__init__(settings.name, SCHEDULER, settings.poll_seconds, ClusterMemory)
         self._settings = settings
 
     @cached_property
     def client(self) -> Client:
         return Client(self._settings)
 
-    def poll(self, position: Position) -> Output:
-        memory = memory_of(position, ClusterMemory)
-        outbox = Outbox(self._settings.name, SCHEDULER, memory, position)
-        yield from outbox.resend()
-        workers = ThreadPoolExecutor(remote.CONCURRENCY)
-        try:
-            yield from _Poll(self.client, workers, memory, outbox).run(self._settings)
-        finally:
-            workers.shutdown(wait=False, cancel_futures=True)
+    def read(self, memory: ClusterMemory, outbox: Outbox, workers: Executor) -> Output:
+        return _Poll(self.client, workers, memory, outbox).run(self._settings)
 
 
 class _Poll:

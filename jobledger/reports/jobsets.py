@@ -82,16 +82,18 @@ def _narrowed(ledger: Ledger, question: Question, lists_sets: bool) -> tuple[str
             SELECT source, jobset_id, first_at FROM raw_jobset_keys WHERE {in_range})
         GROUP BY source, jobset_id {order if is_limited else ""}"""
     is_few = is_limited and (question.limit or 0) <= _FEW_SETS
+    skipping = ""
     if is_few:
         # Named, so that both queries below mean the same sets while jobs are arriving.
-        pairs = [f"({literal(source)}, {literal(name)})" for source, name in ledger.rows(sets)]
-        if not pairs:
+        if not (found := ledger.rows(sets)):
             return "false", ""
-        sets = ", ".join(pairs)
+        sets = ", ".join(f"({literal(source)}, {literal(name)})" for source, name in found)
+        names = ", ".join(literal(name) for _, name in found)
+        skipping = f"PREWHERE hasAny(job_list.jobset_id, [{names}])"
     candidates = f"(source, jobset_id) IN ({sets})"
     stretches = ledger.rows(f"""
         SELECT source, min(id), max(id) FROM ledger ARRAY JOIN job_list.jobset_id AS jobset_id
-        WHERE {candidates} GROUP BY source {", jobset_id" if is_few else ""}""")
+        {skipping} WHERE {candidates} GROUP BY source {", jobset_id" if is_few else ""}""")
     tests = ["kind = 'jobset'"] + [
         f"source = {literal(source)} AND kind = 'job'"
         f" AND id BETWEEN {literal(first)} AND {literal(last)}"

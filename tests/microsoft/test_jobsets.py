@@ -128,6 +128,14 @@ def test_the_report_lists_unfinished_sets_first_then_the_latest(three_sets, aske
     assert [row["jobset_id"] for row in report(three_sets, **asked).dicts()] == expected
 
 
+@pytest.mark.parametrize("limit", [None, 5])
+def test_a_set_is_shown_whole_whatever_its_id_and_the_range(session, limit):
+    odd = {"jobset_id": "it's \\ {x:Int8}"}
+    store(session, {"a'1": job(0, 10, **odd), "z\\": job(DAY, DAY + 5, submitted=DAY, **odd)})
+    (row,) = report(session, start="2026-01-02", limit=limit).dicts()
+    assert (row["jobset_id"], row["jobs"], row["wall_seconds"]) == (odd["jobset_id"], 2, 15)
+
+
 def test_the_report_sums_by_group_and_period(three_sets):
     rows = report(three_sets, by="account", period="day").dicts()
     columns = ("period", "account", "jobsets", "jobs", "wall_seconds", "parallelism")
