@@ -1,17 +1,17 @@
 """Turns a log's printed times, which may lack the year and the zone, into Unix times."""
 
-import re
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from typing import Final
 from zoneinfo import ZoneInfo, available_timezones
 
+from jobledger.connectors.htcondor.text_bodies import MINUTES_AND_SECONDS
 from jobledger.schemas.errors import UsageError
 from jobledger.schemas.times import from_ms, to_ms
 
 # A log's writers take turns, so times can step back a little without the clock having done so.
 _JITTER: Final = 30_000
 _DATE_JITTER: Final = timedelta(days=7)
-_ISO_TIME: Final = re.compile(r"(\d{4}-\d\d-\d\d.\d\d):([0-5]\d):([0-6]\d)(?:\.\d+)?(.*)")
+_MINUTES_AND_SECONDS: Final = {text.decode(): ms for text, ms in MINUTES_AND_SECONDS.items()}
 _LAST_SECOND: Final = timedelta(minutes=59, seconds=59)
 
 
@@ -23,19 +23,19 @@ class Clock:
         self.previous: int | None = None  # the latest event's time
         self.first_year: int | None = None  # used until there is a previous event
         self.reads_local_times = False
-        self._hour: tuple[tuple[str, str], datetime, int | None] = ("", ""), datetime.min, None
+        self._hour: tuple[str | None, datetime, int | None] = None, datetime.min, None
 
     def read(self, text: str) -> tuple[int, int]:
         """An ISO time to the second, and how much later it could be instead."""
         try:
-            hour_text, minutes, seconds, suffix = _ISO_TIME.match(text).groups()  # type: ignore[union-attr]
-            if (hour_text, suffix) != self._hour[0]:
-                hour = self.wall_hour(hour_text.encode())
-                self._hour = (hour_text, suffix), hour, self.hour_start(hour, suffix.encode())
-        except (ValueError, AttributeError):
+            key = text[:14] + text[19:].lstrip(".0123456789")
+            if key != self._hour[0]:
+                hour = self.wall_hour(key[:13].encode())
+                self._hour = key, hour, self.hour_start(hour, key[14:].encode())
+            rest = _MINUTES_AND_SECONDS[text[14:19]]
+        except (ValueError, KeyError):
             raise ValueError("its date or time does not exist") from None
         _, hour, hour_start = self._hour
-        rest = int(minutes) * 60_000 + int(seconds) * 1000
         if hour_start is None:
             at, shift = self.settle(hour + timedelta(milliseconds=rest))
         else:

@@ -57,21 +57,32 @@ class EventLog:
         clock.zones, clock.name = zones.possible, chunk.file.name
         if chunk.offset == 0:
             self._begin_file(chunk, batch)
+        while 0 < (end := log_head.end_of_format(chunk.data)) < len(chunk.data):
+            self._parse(chunk._replace(data=chunk.data[:end]), batch)
+            chunk = chunk._replace(data=chunk.data[end:], offset=chunk.offset + end)
+        self._parse(chunk, batch)
+        if clock.reads_local_times and zones.note:
+            batch.notes.append(zones.note)
+        return batch
+
+    def _parse(self, chunk: Chunk, batch: Batch) -> None:
         parse = structured_log.parse if _is_structured(chunk) else text_log.parse
-        parsed = parse(chunk.data, clock, self._laps, marks_repeated_hour=self._header is None)
+        parsed = parse(
+            chunk.data, self._clock, self._laps, marks_repeated_hour=self._header is None
+        )
         self._bytes_read = chunk.offset + len(chunk.data)
         if parsed.times:
             earliest, latest = parsed.times
             self.covered_from = earliest if self.covered_from is None else self.covered_from
             self.latest = max(latest, self.latest or 0)
-        batch.facts, batch.records = parsed.facts, parsed.events
+        for job in batch.facts.keys() & parsed.facts.keys():
+            parsed.facts[job][:0] = batch.facts[job]
+        batch.facts = batch.facts | parsed.facts if batch.facts else parsed.facts
+        batch.records += parsed.events
         for offset, reason, excerpt, at in parsed.problems:
             offset += chunk.offset
             origin, key = f"{chunk.file.name}:{offset}", f"{chunk.identity}:{offset}"
             batch.rejects.append(Reject(origin, reason, excerpt, at or self.latest, key))
-        if clock.reads_local_times and zones.note:
-            batch.notes.append(zones.note)
-        return batch
 
     def _begin_file(self, chunk: Chunk, batch: Batch) -> None:
         header = log_head.header_of(chunk.head)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any, Final, TypeAlias
 
 from jobledger.schemas import facts
@@ -10,18 +11,23 @@ from jobledger.schemas.facts import IF_EXECUTING, NO_LATER, Fact
 SCHEDULER: Final = "htcondor"
 LAST_EVENT_NUMBER: Final = 48
 # By universe: scheduler and local jobs run on the access point, grid jobs in another system.
-_CATEGORIES: Final[dict[float, str]] = {7: "access_point", 12: "access_point", 9: "grid"}
+_CATEGORIES: Final[dict[int, str]] = {7: "access_point", 12: "access_point", 9: "grid"}
 _LOGGED_ONLY: Final = -1  # an authority below that of any attribute
+_NUMBER: Final = (int, float)
 _MAX_NODES: Final = 1_000_000
 _COPY: Final = re.compile(r"(\d+\.\d+)?")
 # Events that begin, and that end, something that can recur within one second.
 OPENING: Final = frozenset((1, 10, 13))
 CLOSING: Final = frozenset((2, 4, 7, 11, 12, 24))
-# What `job_ad` reads.
-JOB_ATTRIBUTES: Final = frozenset((
+# The attributes that `description` takes, in its order; and all that `job_ad` reads.
+DESCRIBING: Final = (
     "owner", "acctgroup", "acctgroupuser", "accountinggroup", "dagnodename", "jobbatchname",
-    "jobuniverse", "requestcpus", "requestgpus", "requestmemory", "routedtojobid", "qdate",
-    "jobcurrentstartdate", "jobstatus", "remoteusercpu", "remotesyscpu", "type",
+    "jobuniverse", "requestcpus", "requestgpus", "requestmemory", "routedtojobid",
+    "startdprincipal",
+)  # fmt: skip
+JOB_ATTRIBUTES: Final = frozenset((
+    *DESCRIBING, "qdate", "jobcurrentstartdate", "jobstatus", "remoteusercpu", "remotesyscpu",
+    "type",
 ))  # fmt: skip
 # A run's first event normally comes within this time of its start.
 _PROMPT: Final = 60_000
@@ -150,44 +156,65 @@ def in_repeated_hour(said: list[Fact], at: int, shift: int) -> list[Fact]:
 
 def job_ad(at: int, lap: int, trigger: int | None, ad: Mapping[str, Any]) -> list[Fact]:
     """The attributes that came with an event. Names are in lower case."""
-    submitted, started = _time(ad.get("qdate")), _time(ad.get("jobcurrentstartdate"))
-    said = []
-    if submitted and submitted <= (started or submitted):
-        said.append(facts.submitted(submitted))
-    description = described(max(submitted, started or 0) if submitted else at, 0, ad)
-    if any(field is not None for field in description[4:]):
-        said.append(description)
-    cpu_user, cpu_system = _time(ad.get("remoteusercpu")), _time(ad.get("remotesyscpu"))
-    if trigger == 0 and ad.get("jobstatus") == 5:
+    get = ad.get
+    queued = get("qdate")
+    started, constant = _repeated(
+        queued, get("jobcurrentstartdate"), 0 if queued else at, *map(get, DESCRIBING)
+    )
+    said = [*constant]
+    cpu_user, cpu_system = get("remoteusercpu"), get("remotesyscpu")
+    cpu = (_time(cpu_user) or 0, _time(cpu_system) or 0) if cpu_user or cpu_system else None
+    if trigger == 0 and get("jobstatus") == 5:
         said.append(facts.waiting(at, "held", lap=lap))
     elif trigger in (1, 6, 40) and started and started <= at + 1000:
-        is_late_start = trigger != 6 and at > started + _PROMPT and ad.get("type", 1) <= 3
-        said.append(facts.run(min(started, at), alive_at=at if is_late_start else None))
-        if trigger == 6 and (cpu_user or cpu_system):
-            said.append(facts.progress(at, started, cpu_user or 0, cpu_system or 0))
-    elif trigger in (7, 9, 12) and (cpu_user or cpu_system):
-        said.append(facts.used(at, cpu_user or 0, cpu_system or 0, lap=lap))
+        is_late_start = trigger != 6 and at > started + _PROMPT and get("type", 1) <= 3
+        said.append(_run(min(started, at), at if is_late_start else None))
+        if trigger == 6 and cpu:
+            said.append(facts.progress(at, started, *cpu))
+    elif trigger in (7, 9, 12) and cpu:
+        said.append(facts.used(at, *cpu, lap=lap))
     return said
 
 
-def described(at: int, authority: int, ad: Mapping[str, Any], nodes: int | None = None) -> Fact:
-    owner = _text(ad.get("owner"))
-    routed_to = _text(ad.get("routedtojobid"))
-    if routed_to and ad.get("startdprincipal"):
+@lru_cache(maxsize=32768)
+def _repeated(queued: Any, start: Any, at: int, *values: Any) -> tuple[int | None, list[Fact]]:
+    """The run's start, and the facts that every event of that run gives again."""
+    submitted, started = _time(queued), _time(start)
+    said = []
+    if submitted and submitted <= (started or submitted):
+        said.append(facts.submitted(submitted))
+    fields = description(None, *values)
+    since = max(submitted, started or 0) if submitted else at
+    if since and fields.count(None) < len(fields):
+        said.append((since, 0, facts.DESCRIBED, 0, *fields))
+    return started, said
+
+
+@lru_cache(maxsize=32768)
+def _run(started: int, alive_at: int | None) -> Fact:
+    return facts.run(started, alive_at=alive_at)
+
+
+@lru_cache(maxsize=16384)
+def description(nodes: int | None, *values: Any) -> tuple[Any, ...]:
+    """The fields of `facts.described` after its authority, given the values of DESCRIBING."""
+    ad = dict(zip(DESCRIBING, values, strict=True))
+    owner = _text(ad["owner"])
+    routed_to = _text(ad["routedtojobid"])
+    if routed_to and ad["startdprincipal"]:
         routed_to = ""  # it held a slot itself, whatever else is said of it
     return facts.described(
-        at,
-        authority,
+        0,
         user=owner,
-        account=_text(ad.get("acctgroup")) or _group_of(ad, owner),
-        name=_text(ad.get("dagnodename")) or _text(ad.get("jobbatchname")),
-        cores=_amount(ad.get("requestcpus")),
-        gpus=_amount(ad.get("requestgpus")),
-        memory_mb=_amount(ad.get("requestmemory")),
-        category=_CATEGORIES.get(_amount(ad.get("jobuniverse")) or 0),
+        account=_text(ad["acctgroup"]) or _group_of(ad, owner),
+        name=_text(ad["dagnodename"]) or _text(ad["jobbatchname"]),
+        cores=amount(ad["requestcpus"]),
+        gpus=amount(ad["requestgpus"]),
+        memory_mb=amount(ad["requestmemory"]),
+        category=_CATEGORIES.get(ad["jobuniverse"]),
         nodes=nodes,
         charged_to=routed_to,
-    )
+    )[4:]
 
 
 def routed(at: int, lap: int, host: str) -> list[Fact]:
@@ -219,10 +246,10 @@ def _text(value: Any) -> str | None:
     return value if isinstance(value, str) and value else None
 
 
-def _amount(value: Any) -> float | None:
-    return value if isinstance(value, int | float) and 0 <= value < 1e12 else None
+def amount(value: Any) -> float | None:
+    return value if isinstance(value, _NUMBER) and 0 <= value < 1e12 else None
 
 
 def _time(seconds: Any) -> int | None:
     """A time or duration in milliseconds. HTCondor writes 0 for none."""
-    return round(seconds * 1000) if _amount(seconds) and seconds < 7e9 else None
+    return round(seconds * 1000) if amount(seconds) and seconds < 7e9 else None

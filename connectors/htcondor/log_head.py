@@ -44,11 +44,18 @@ def is_structured(data: bytes) -> bool:
 
 
 def boundary(data: bytes) -> int:
-    """A site can change the format in the middle of a file, so this stops where one ends."""
-    if not is_structured(data):
-        return text_log.boundary(data) or structured.json_boundary(data)
-    of_format = structured.xml_boundary if structured.is_xml(data) else structured.json_boundary
-    return of_format(data) or text_log.boundary(data)
+    end = 0
+    while length := end_of_format(data[end:]):
+        end += length
+    return end
+
+
+def end_of_format(data: bytes) -> int:
+    """After the last whole event in the first one's format, which a site can change mid-file."""
+    boundaries = [text_log.boundary, structured.json_boundary, structured.xml_boundary]
+    if is_structured(data):
+        boundaries.insert(0, boundaries.pop(2 if structured.is_xml(data) else 1))
+    return next(filter(None, (of_format(data) for of_format in boundaries)), 0)
 
 
 def _first_events(head: bytes) -> list[dict[str, Any]]:

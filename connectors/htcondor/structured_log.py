@@ -4,11 +4,12 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
+from operator import mul
 from typing import Any, Final, TypeAlias
 
 from jobledger.connectors.htcondor import events, structured, text_bodies
 from jobledger.connectors.htcondor.clock import Clock
-from jobledger.connectors.htcondor.events import Laps, Usage
+from jobledger.connectors.htcondor.events import Laps, Usage, amount
 from jobledger.connectors.htcondor.text_log import Parsed, Problem
 from jobledger.schemas import facts
 from jobledger.schemas.facts import (
@@ -33,7 +34,7 @@ _TRANSFERS: Final = dict(
     )
 )
 _CPU: Final = re.compile(r"Usr (\d{1,6}) (\d\d):(\d\d):(\d\d), Sys (\d{1,6}) (\d\d):(\d\d):(\d\d)")
-_NUMBER: Final = (int, float)
+_CPU_UNITS: Final = (86_400_000, 3_600_000, 60_000, 1000) * 2
 
 
 def records(data: bytes) -> Iterator[structured.Record]:
@@ -51,6 +52,7 @@ def parse(data: bytes, clock: Clock, laps: Laps, *, marks_repeated_hour: bool) -
     times: list[int] = []
     failures: list[tuple[int, str, int | None]] = []
     recent, read_time = laps.recent, clock.read
+    at, shift, last_stamp = 0, 0, object()
     for index, event in enumerate(found):
         try:
             if event is None:
@@ -62,8 +64,9 @@ def parse(data: bytes, clock: Clock, laps: Laps, *, marks_repeated_hour: bool) -
             )
             if number == 8 or proc is None or proc < 0 or cluster < 0:
                 continue  # the log's header, or a cluster's own event
-            job = f"{cluster:d}.{proc:d}"
-            at, shift = read_time(event["EventTime"])
+            job = _job_id(cluster, proc)
+            if (stamp := event["EventTime"]) != last_stamp:
+                (at, shift), last_stamp = read_time(stamp), stamp
             lap = 0
             if job in recent:
                 opens = number in events.OPENING or (number == 40 and event["Type"] <= 3)
@@ -78,8 +81,10 @@ def parse(data: bytes, clock: Clock, laps: Laps, *, marks_repeated_hour: bool) -
             failures.append((index, reason, clock.previous))
             continue
         times.append(at)
+        if shift and marks_repeated_hour:
+            new = events.in_repeated_hour(new, at, shift)
         if new:
-            said[job] += events.in_repeated_hour(new, at, shift * marks_repeated_hour)
+            said[job] += new
     if failures and not offsets:
         offsets = [offset for offset, _ in records(data)]
     problems = [
@@ -89,6 +94,13 @@ def parse(data: bytes, clock: Clock, laps: Laps, *, marks_repeated_hour: bool) -
     if times:
         laps.prune(max(times))
     return Parsed(dict(said), len(found), (min(times), max(times)) if times else None, problems)
+
+
+@lru_cache(maxsize=1 << 16)
+def _job_id(cluster: int, proc: int) -> str:
+    if not type(cluster) is type(proc) is int:
+        raise ValueError("its job id is not a number")
+    return f"{cluster}.{proc}"
 
 
 def _meaning(number: int, at: int, lap: int, event: Event) -> list[Fact]:
@@ -103,7 +115,7 @@ def _meaning(number: int, at: int, lap: int, event: Event) -> list[Fact]:
             host = host_in(event.get("Host", "")) if step == TRANSFER_STARTED else None
             return [(at, lap, kind, step, host)]
         case 6:
-            return [(at, lap, facts.ALIVE, _amount(event.get("MemoryUsage")))]
+            return [(at, lap, facts.ALIVE, amount(event.get("MemoryUsage")))]
         case 1:
             allocation = _allocation(event)
             mirror = [] if allocation[0] else events.routed(at, lap, event.get("ExecuteHost", ""))
@@ -137,35 +149,29 @@ def host_in(address: str) -> str | None:
     return text_bodies.host_in(address.encode(errors="replace"))
 
 
-def _amount(value: Any) -> float | None:
-    return value if type(value) in _NUMBER and 0 <= value < 1e12 else None
-
-
 def _allocation(event: Event) -> tuple[Any, ...]:
     _, is_named, host = event.get("SlotName", "").rpartition("@")
     slot = event.get("ExecuteProps") or {}
-    cores = _amount(slot.get("Cpus"))
+    cores = amount(slot.get("Cpus"))
     return (
         host if is_named else host_in(event.get("ExecuteHost", "")),
         cores,
-        _amount(slot.get("GPUs", slot.get("Gpus", cores and 0))),
-        _amount(slot.get("Memory")),
+        amount(slot.get("GPUs", slot.get("Gpus", cores and 0))),
+        amount(slot.get("Memory")),
     )
 
 
 def _usage(event: Event) -> Usage:
     user = system = None
     if cpu := _CPU.match(event.get("RunRemoteUsage", "")):
-        user, system = (
-            (((int(days) * 24 + int(hours)) * 60 + int(minutes)) * 60 + int(seconds)) * 1000
-            for days, hours, minutes, seconds in (cpu.groups()[:4], cpu.groups()[4:])
-        )
+        parts = [*map(mul, map(int, cpu.groups()), _CPU_UNITS)]
+        user, system = sum(parts[:4]), sum(parts[4:])
     get = event.get
-    cores = _amount(get("Cpus"))
+    cores = amount(get("Cpus"))
     return (
-        user, system, _amount(get("MemoryUsage")), cores,
-        _amount(get("GPUs", get("Gpus", cores and 0))), _amount(get("Memory")),
-        _amount(get("RequestCpus")), _amount(get("RequestMemory")),
+        user, system, amount(get("MemoryUsage")), cores,
+        amount(get("GPUs", get("Gpus", cores and 0))), amount(get("Memory")),
+        amount(get("RequestCpus")), amount(get("RequestMemory")),
     )  # fmt: skip
 
 

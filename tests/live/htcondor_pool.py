@@ -8,32 +8,24 @@ import os
 import shutil
 import subprocess
 import sys
-import time
 from contextlib import contextmanager
 from pathlib import Path
+
+from tests.support.cli import wait_for
 
 HOST = "ap1.example.org"
 USERS = ("alice", "bob", "carol")
 STATE_FOLDERS = ("run/condor", "run/lock/condor", "var/log/condor", "var/spool/condor")
+_ENVIRONMENT = {"PATH": "/usr/sbin:/usr/bin", "DEBIAN_FRONTEND": "noninteractive"}
 _ISOLATED = "JOBLEDGER_POOL_ISOLATED"
 
 
-def isolate(*, network=True):
+def isolate():
     """Start this program again in new namespaces. When it ends, so does all that it started."""
     if os.environ.get(_ISOLATED) and os.getpid() == 1:
         return
-    unshare = ["unshare", "--mount", "--uts", "--pid", "--fork", "--kill-child", "--mount-proc"]
-    unshare += ["--net"] if network else []
+    unshare = "unshare --mount --uts --net --pid --fork --kill-child --mount-proc".split()  # noqa: SIM905
     os.execvpe(unshare[0], [*unshare, *sys.orig_argv], {**os.environ, _ISOLATED: "1"})
-
-
-def wait_for(condition, what, timeout=90):
-    deadline = time.monotonic() + timeout
-    while not (result := condition()):
-        if time.monotonic() > deadline:
-            raise TimeoutError(f"waited {timeout} s for {what}")
-        time.sleep(0.5)
-    return result
 
 
 class Pool:
@@ -50,8 +42,13 @@ class Pool:
         no_start.write_text("#!/bin/sh\nexit 101\n")
         no_start.chmod(0o755)
         shutil.copy("/etc/hosts", self.root / "etc/hosts")
-        self._mount_system()
-        self.as_root("apt-get", "install", "-y", "--no-install-recommends", "condor", "tzdata")
+        install = (
+            'mount -t proc proc "$0/proc" && mount --bind /dev "$0/dev" && chroot "$0"'
+            " apt-get install -y --no-install-recommends condor tzdata"
+        )
+        subprocess.run(
+            ["unshare", "--mount", "sh", "-c", install, self.root], check=True, env=_ENVIRONMENT
+        )
         for user in USERS:
             self.as_root("useradd", "-m", user)
             self.as_root("chmod", "755", f"/home/{user}")
@@ -73,7 +70,7 @@ class Pool:
             subprocess.run(tmpfs, check=True)
             self.as_root("chown", "condor:condor", f"/{folder}")
         self.as_root("condor_master")
-        wait_for(self._is_ready, "the pool to start")
+        wait_for(self._is_ready, interval=0.5)
         try:
             yield self
         finally:
@@ -95,7 +92,7 @@ class Pool:
     def as_root(self, *command, text=None, check=True):
         done = subprocess.run(
             [shutil.which("chroot"), self.root, *command],
-            env={"PATH": "/usr/sbin:/usr/bin", "DEBIAN_FRONTEND": "noninteractive"},
+            env=_ENVIRONMENT,
             input=text,
             capture_output=True,
             text=True,

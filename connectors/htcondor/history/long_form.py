@@ -83,6 +83,8 @@ def ads(data: bytes, offset: int, *, needs_banner: bool) -> Iterator[tuple[int, 
 
 
 def _ad(text: bytes, banner: bytes) -> Ad | str:
+    if text.endswith(b"\r\n") or text.find(b"\r", 0, 200) >= 0:
+        text = text.replace(b"\r", b"")
     lines = b',"'.join(_wanted_lines(b"\n" + text))
     ad = None
     # Most lines are JSON but for their punctuation. What is not, fails and is read in full.

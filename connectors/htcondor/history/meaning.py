@@ -1,8 +1,7 @@
 """Turns a job ad into facts: one from the history, from the epoch history, or from the queue."""
 
 import re
-from functools import lru_cache
-from typing import Any, Final
+from typing import Final
 
 from jobledger.connectors.htcondor import events
 from jobledger.connectors.htcondor.history import runs as run_of
@@ -27,11 +26,6 @@ from jobledger.schemas.facts import FINISHED, STATED, SUBMITTED, TOTALS, Fact
 PARALLEL: Final = 11
 _EARLIEST_DATE: Final = 315_532_800  # 1980
 _GLOBAL_ID: Final = re.compile(r"#(\d{1,10}\.\d{1,10})(?:#\d*)?$")
-_DESCRIBING: Final = (
-    "owner", "acctgroup", "acctgroupuser", "accountinggroup", "dagnodename", "jobbatchname",
-    "jobuniverse", "requestcpus", "requestgpus", "requestmemory", "routedtojobid",
-    "startdprincipal",
-)  # fmt: skip
 
 
 def job_id(ad: Ad) -> str:
@@ -78,6 +72,8 @@ def _ended(ad: Ad, authority: int) -> list[Fact]:
         at = max(ad.queued, ad.start, ad.first_start + round(ad.wall or 0) * (ad.first_start > 0))
         if ad.wall and ad.first_start <= 0:
             raise ValueError("it has wall time, but no date of its start or end")
+    if not said and 0 < ad.first_start + (ad.wall or 0) - at <= SLACK:
+        at = ad.first_start + round(ad.wall or 0)
     at = max(at, ad.start)
     said[:0] = _identity(ad, authority, at)
     code = ad.exit_code if ad.status == COMPLETED and not ad.was_signalled else None
@@ -101,7 +97,7 @@ def _past_runs(ad: Ad, authority: int, state: str) -> tuple[int | None, list[Fac
     end = run_of.latest_end(ad, runs, wall)
     if end is None:
         outcome = None
-    elif ad.vacated >= ad.start and ad.status != COMPLETED:
+    elif run_of.was_vacated(ad) and ad.status != COMPLETED:
         outcome = run_of.vacate_outcome(ad)
     else:
         outcome = state
@@ -138,7 +134,7 @@ def _epoch(ad: Ad) -> list[Fact]:
     end, runs = max(ad.epoch_written, ad.start), run_of.count_runs(ad)
     said = _identity(ad, EPOCH, end) + _earlier_runs(ad, runs)
     has_exited = ad.executing >= ad.start and (ad.exit_code is not None or ad.was_signalled)
-    if ad.vacated >= ad.start or not has_exited:
+    if run_of.was_vacated(ad) or not has_exited:
         outcome = run_of.vacate_outcome(ad)
     else:
         outcome = run_of.exit_state(ad) if ad.leaves_on_exit else "requeued"
@@ -199,15 +195,10 @@ def _identity(ad: Ad, authority: int, latest: int) -> list[Fact]:
     if ad.universe == PARALLEL:
         nodes = ad.all_hosts.count(",") + 1 if ad.all_hosts else ad.max_hosts
     gpus = 0.0 if ad.requested_gpus is None and ad.my_type else ad.requested_gpus
-    fields = _description(
+    fields = events.description(
         nodes, ad.owner, ad.group, ad.group_user, ad.group_and_user, ad.node_name, ad.batch_name,
         ad.universe, ad.requested_cores, gpus, ad.requested_memory, ad.routed_to,
         ad.routed_to and ad.startd,
     )  # fmt: skip
     description = (at * 1000, 0, facts.DESCRIBED, authority, *fields)
     return [(at * 1000, 0, SUBMITTED, STATED), description] if is_submit_known else [description]
-
-
-@lru_cache(maxsize=16384)
-def _description(nodes: int | None, *values: Any) -> Fact:
-    return events.described(0, 0, dict(zip(_DESCRIBING, values, strict=True)), nodes)[4:]

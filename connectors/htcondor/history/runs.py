@@ -39,6 +39,11 @@ def exit_state(ad: Ad) -> str:
     return "failed" if ad.was_signalled or ad.exit_code else "completed"
 
 
+def was_vacated(ad: Ad) -> bool:
+    """Of the latest run. Some versions date only a job's first vacate, but give each its code."""
+    return ad.vacated >= ad.start or ad.vacate_code > 0
+
+
 def vacate_outcome(ad: Ad) -> str:
     if 0 < ad.vacate_code < _FIRST_VACATE_CODE:
         return "held"
@@ -57,7 +62,7 @@ def own_wall(ad: Ad, runs: int) -> float | None:
     # If the schedd died with the run, the last wall time is still that of the run before.
     last = ad.last_wall or 0
     is_stale = last == ad.wall or abs(ad.previous_start + last - ad.vacated) <= SLACK
-    return 0 if is_stale else last
+    return 0 if is_stale and not ad.vacate_code else last
 
 
 def latest_end(ad: Ad, runs: int, wall: float | None) -> float | None:
@@ -89,13 +94,13 @@ def latest_run(
         executing = start * 1000  # the access point's own jobs, and old versions, have no date
     if end is None:
         alive = ad.renewed * 1000 if authority == HISTORY and ad.renewed > start else None
-    elif ad.vacate_code == _FAILED_TO_EXECUTE and ad.vacated >= start:
+    elif ad.vacate_code == _FAILED_TO_EXECUTE and ad.status != COMPLETED:
         executing = None
     if executing and (end is not None or (authority == HISTORY and ad.cpu_user)):
         cpu_user, cpu_system = ms(ad.cpu_user), ms(ad.cpu_system)
         if ad.resident_kb:
             used_mb = -(-ad.resident_kb // 1024)
-        if ad.output >= start > ad.vacated and end is not None and ad.output <= end:
+        if end is not None and start <= ad.output <= end and not was_vacated(ad):
             output = ad.output * 1000
         if ad.suspension or ad.suspended_at > 0:
             suspended = ms(_suspension(ad, runs, end))
@@ -148,15 +153,15 @@ def first_run(ad: Ad, runs: int, wall: float, slot_time: float | None) -> Fact:
 def _first_end(ad: Ad, runs: int, wall: float, following: int) -> float | None:
     """None where the wall time may be another run's, or only what a dying schedd had saved."""
     start, previous = ad.first_start, max(ad.previous_start, ad.first_start)
-    was_vacated = previous <= ad.vacated <= ad.start
+    is_dated = previous <= ad.vacated <= ad.start
     if ad.shadows > runs:
-        return ad.vacated if was_vacated and runs == 2 else None
-    was_instant = was_vacated and ad.vacated <= previous + SLACK
+        return ad.vacated if is_dated and runs == 2 else None
+    was_instant = is_dated and ad.vacated <= previous + SLACK
     if runs > 2:
         is_known = was_instant and (runs == 3 or wall <= SLACK * runs)
     elif wall:
         has_exited = ad.exits > (ad.output >= ad.start or ad.status == COMPLETED)
-        is_known = was_vacated or has_exited or start + wall >= following - SLACK
+        is_known = is_dated or has_exited or start + wall >= following - SLACK
     else:
         is_known = was_instant
     return min(start + wall, following) if is_known else None

@@ -13,7 +13,8 @@ def main(task: str, *arguments: str) -> None:
     import htcondor2
 
     if task == "config":
-        print(json.dumps({name: htcondor2.param.get(name) for name in arguments}))
+        values = {name: htcondor2.param.get(name) for name in arguments}
+        print(json.dumps({name: None if it is None else str(it) for name, it in values.items()}))
         return
     address, version, *attributes = arguments
     schedd = htcondor2.Schedd(classad2.ClassAd({"MyAddress": address, "CondorVersion": version}))

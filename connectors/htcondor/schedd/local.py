@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -32,8 +33,12 @@ def local_schedd() -> LocalSchedd | None:
     ):
         return None
     names = ("EVENT_LOG", "SCHEDD_ADDRESS_FILE", "HISTORY", "JOB_EPOCH_HISTORY")
-    values = json.loads(_ask("config", *names))
-    return LocalSchedd(*(Path(values[name]) if values[name] else None for name in names))
+    values = config_values(*names)
+    return LocalSchedd(*(Path(value) if value else None for value in values.values()))
+
+
+def config_values(*names: str) -> dict[str, str | None]:
+    return dict(json.loads(_ask("config", *names)))
 
 
 def list_queue(address_file: Path) -> list[bytes]:
@@ -46,16 +51,32 @@ def list_queue(address_file: Path) -> list[bytes]:
         address = version = ""
     if not (address.startswith("<") and version.startswith("$CondorVersion")):
         raise UnavailableError(f"{address_file} does not hold a schedd's address")
-    return _ask("queue", address, version, *NAMES.values()).splitlines()
+    try:
+        return _ask("queue", address, version, *NAMES.values()).splitlines()
+    except UnavailableError as error:
+        # A newer package cannot always authenticate with an older schedd; its own tool can.
+        if "authenticate" not in str(error).lower() or not (tool := shutil.which("condor_q")):
+            raise
+    command = (tool, "-allusers", "-json", "-attributes", ",".join(NAMES.values()))
+    listing = _run(*command, _CONDOR_SCHEDD_ADDRESS_FILE=str(address_file), _CONDOR_SCHEDD_HOST="")
+    return [
+        json.dumps(ad | {"ServerTime": None}).encode()
+        for ad in json.loads(listing.decode(errors="replace").strip() or "[]")
+    ]
 
 
 def _ask(*arguments: str) -> bytes:
+    return _run(sys.executable, "-P", str(_CLIENT), *arguments)
+
+
+def _run(*command: str, **environment: str) -> bytes:
     try:
         done = subprocess.run(
-            [sys.executable, "-P", _CLIENT, *arguments],
+            command,
             stdin=subprocess.DEVNULL,
             capture_output=True,
             timeout=QUERY_TIMEOUT,
+            env=os.environ | environment,
         )
     except subprocess.TimeoutExpired:
         raise UnavailableError(f"no answer in {QUERY_TIMEOUT} s") from None

@@ -1,0 +1,26 @@
+"""HTCondor history, parsed and stored, beside `condor_history` printing five attributes."""
+
+from benchmarks.event_log import NO_POOL
+from benchmarks.harness import Bench
+from benchmarks.traffic.htcondor import TOTALS_QUERY, Pool
+from benchmarks.traffic.htcondor_formats import write_history
+
+FIVE_ATTRIBUTES = ("ClusterId", "ProcId", "Owner", "RemoteWallClockTime", "RequestCpus")
+# History cannot tell earlier runs' staging from their execution, so that sum is not checked.
+CHECKED = ("jobs", "completed", "all_runs", "core", "gpu", "cpu")
+
+
+def run(bench: Bench) -> None:
+    history = bench.scratch / "history"
+    for jobs in bench.sizes(500_000):
+        pool = Pool(bench.seed)
+        write_history(history, pool, jobs)
+        ours, data = bench.time_ingest(history)
+        (stored,) = bench.sql(data, TOTALS_QUERY)
+        truth = pool.totals()
+        for name in CHECKED:
+            bench.check(name, stored[name], truth[name])
+        command = [bench.condor_tools() / "condor_history", "-file", history, "-af"]
+        peer = bench.time([*command, *FIVE_ATTRIBUTES], env=NO_POOL)
+        label = f"{jobs:,} ads, {history.stat().st_size >> 20} MB"
+        bench.compare(label, ours, "condor_history -file", peer)
