@@ -70,7 +70,7 @@ def run(bench: Bench) -> None:
                 theirs = bench.time_call(lambda query=query: peer.execute(query, JUNE).fetchall())
                 bench.figure(
                     f"{name}, a month of {jobs:,} jobs",
-                    f"{ours * 1000:.0f} ms, slurm2sql {theirs * 1000:.0f} ms, {theirs / ours:.1f} x",
+                    f"{ours:.3f} s, slurm2sql {theirs:.3f} s, {theirs / ours:.1f} x",
                 )
 
 

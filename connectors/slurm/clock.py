@@ -6,15 +6,10 @@ from itertools import product
 from typing import Final
 
 from jobledger.connectors.slurm.record import Record
-from jobledger.connectors.slurm.values import NO_VALUE, unreadable
+from jobledger.connectors.slurm.values import NO_VALUE, WITHIN_HOUR, unreadable
 from jobledger.schemas.times import from_ms, to_ms
 
 _NO_TIME: Final = frozenset(("", "unknown", "none", "n/a"))
-_WITHIN_HOUR: Final = {
-    f":{minute:02}:{second:02}": (minute * 60 + second) * 1000
-    for minute in range(60)
-    for second in range(60)
-}
 _DAY_FIRST: Final = re.compile(r"^(\d\d)\.(\d\d)\.(\d{4})")
 _SLASHED: Final = re.compile(r"^(\d{4})/(\d\d)/(\d\d)")
 
@@ -24,7 +19,7 @@ def epoch(seconds: int | None) -> int | None:
     if not seconds or seconds in (NO_VALUE, NO_VALUE + 1):
         return None
     if not 10**8 < seconds < NO_VALUE:
-        raise unreadable(seconds, "a time")
+        raise unreadable(seconds, "a time in Unix seconds")
     return seconds * 1000
 
 
@@ -39,10 +34,9 @@ class Clock:
 
     def read(self, text: str) -> int | None:
         """In the hour that clocks repeat, the earlier reading."""
-        try:
-            return self._hours[text[:13]] + _WITHIN_HOUR[text[13:]]
-        except KeyError:
-            pass
+        hour = self._hours.get(text[:13])
+        if hour is not None and (within := WITHIN_HOUR.get(text[13:])) is not None:
+            return hour + within
         if text.isdecimal():
             return epoch(int(text))
         if text.lower() in _NO_TIME:
@@ -62,8 +56,8 @@ class Clock:
         if moment.tzinfo:
             return to_ms(moment)
         at = to_ms(moment.replace(tzinfo=self._local_zone()))
-        if text[13:] in _WITHIN_HOUR:
-            self._hours[text[:13]] = at - _WITHIN_HOUR[text[13:]]
+        if text[13:] in WITHIN_HOUR:
+            self._hours[text[:13]] = at - WITHIN_HOUR[text[13:]]
         return at
 
     def readings(self, at: int) -> list[int]:

@@ -59,7 +59,8 @@ class Collector:
             return
         self.cluster = item.cluster
         self.batch(item.cluster).records += 1
-        self.latest = max(self.latest, item.end or item.seen_at or item.start or item.submit or 0)
+        if (at := item.end or item.seen_at or item.start or item.submit or 0) > self.latest:
+            self.latest = at
         if item.end is None and item.authority != COMPLETION:
             self.open.append(item)
         else:

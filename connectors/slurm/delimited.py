@@ -15,6 +15,8 @@ from jobledger.connectors.slurm.columns import Layout, Shape, column_name
 MAX_RECORD_LINES: Final = 64
 MAX_EXTRA_DELIMITERS: Final = 1024
 UNDECIDABLE: Final = "a job's name or comment imitates other fields, so its values are uncertain"
+OVERLONG: Final = "\0overlong"  # in place of a line that is past the limit
+_SPREADSHEETS: Final = (",", ";", "\t")
 
 
 class Unreadable(NamedTuple):
@@ -53,13 +55,19 @@ class _Splitter:
         self.begun: tuple[int, str] | None = None  # a row that still lacks columns
 
     def add(self, number: int, line: str) -> Iterator[Row]:
+        if line == OVERLONG:
+            yield from self._hold(number, Unreadable("the line is longer than 4 MB", ""))
+            return
+        if self._is_in_quotes(text := f"{self.begun[1]}\n{line}" if self.begun else line):
+            self.begun = self.begun[0] if self.begun else number, text
+            return
         cells = self._split(line)
         is_wide = len(cells) >= len(self._layout.names)
         if self.begun is None and (is_wide or len(cells) == 1) and is_filler(cells, self._layout):
             return
         if self.begun is not None:
             (first, start), self.begun = self.begun, None
-            text, alone = f"{start}\n{line}", self._fit(line)
+            alone = self._fit(line)
             if not (alone and self._is_cut_off(start)) and (joined := self._fit(text)):
                 yield from self._hold(first, self._agreed(joined, alone, text))
                 return
@@ -129,12 +137,19 @@ class _Splitter:
         delimiter = self._layout.delimiter
         # sacct quotes nothing, but a spreadsheet that has saved its output does.
         if len(delimiter) == 1 and (text.startswith('"') or f'{delimiter}"' in text):
-            is_csv = delimiter in ",;\t"
+            is_csv = delimiter in _SPREADSHEETS
             with suppress(csv.Error):
                 cells = next(csv.reader([text], delimiter=delimiter, strict=not is_csv))
                 if is_csv or len(cells) == len(self._layout.names):
                     return cells
         return text.split(delimiter)
+
+    def _is_in_quotes(self, text: str) -> bool:
+        delimiter = self._layout.delimiter
+        if delimiter not in _SPREADSHEETS or text.count('"') % 2 == 0:
+            return False
+        has_opened = f'{delimiter}"' in delimiter + text
+        return has_opened and text.count("\n") < MAX_RECORD_LINES
 
     def _can_begin(self, text: str) -> bool:
         """Whether a line end in a free text can have cut a row here."""

@@ -8,10 +8,12 @@ from msgspec import Struct
 from jobledger.connectors.slurm.values import Tres
 from jobledger.schemas import facts
 from jobledger.schemas.facts import (
+    DESCRIBED,
     ELIGIBLE,
     FINISHED,
     PER_ATTEMPT,
     REQUEUED,
+    RUN,
     SUBMITTED,
     Fact,
 )
@@ -83,7 +85,7 @@ class Record(Struct, gc=False):
 @lru_cache(1024)
 def state_named(text: str) -> str:
     """From such as `CANCELLED by 1001`, or `OUT_OF_ME+` in a narrow column."""
-    word = text.upper().partition(" ")[0]
+    word = text.strip().upper().partition(" ")[0]
     if word.endswith("+"):
         fitting = [state for state in (*ENDS, *OPEN_STATES) if state.startswith(word.rstrip("+"))]
         if len(fitting) == 1:
@@ -102,10 +104,10 @@ def facts_of(record: Record) -> list[Fact]:
     if since is None:
         raise ValueError("it has no submit, start or end time")
     # With no submit time, only its run shows that an id is in use again: the description follows.
-    said = [
-        facts.described(
-            since, authority, lap=1 if submit else 2, user=record.user, account=record.account,
-            queue=record.queue, name=record.name, cores=cores, gpus=gpus, memory_mb=memory_mb,
+    said: list[Fact] = [
+        (
+            since, 1 if submit else 2, DESCRIBED, authority, record.user, record.account,
+            record.queue, record.name, cores, gpus, memory_mb, None, None, None, None, None, None,
         )
     ]  # fmt: skip
     if submit:
@@ -126,12 +128,10 @@ def facts_of(record: Record) -> list[Fact]:
         cores, gpus, memory_mb, billing = record.allocated
         suspended = record.suspended
         said.append(
-            facts.run(
-                start, authority, lap=lap, ended_at=end, outcome=outcome, executing_at=start,
-                host=record.nodes, cores=cores, gpus=gpus, memory_mb=memory_mb, billing=billing,
-                cpu=record.cpu, cpu_user=record.cpu_user, cpu_system=record.cpu_system,
-                memory_used_mb=record.memory_used_mb, suspended=suspended,
-                suspension_is_free=None if suspended is None else True,
+            (
+                start, lap, RUN, authority, end, outcome, start, None, record.nodes, cores, gpus,
+                memory_mb, billing, record.cpu, record.cpu_user, record.cpu_system,
+                record.memory_used_mb, suspended, None if suspended is None else True, None, None,
             )
         )  # fmt: skip
     if end is not None and state is not None:

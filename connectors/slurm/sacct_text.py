@@ -19,7 +19,7 @@ from jobledger.connectors.slurm.columns import (
     layout_of_header,
     layout_of_rows,
 )
-from jobledger.connectors.slurm.delimited import Row, Unreadable, is_filler
+from jobledger.connectors.slurm.delimited import OVERLONG, Row, Unreadable, is_filler
 from jobledger.connectors.slurm.record import NEVER, SACCT, Record, state_named
 from jobledger.connectors.slurm.sacct import add_step_memory, settle_times
 from jobledger.connectors.slurm.values import (
@@ -78,18 +78,17 @@ def read(
 
 def _lines(file: InputFile) -> Iterator[tuple[int, str]]:
     with io.TextIOWrapper(file.open(), "utf-8-sig", "replace") as text:
-        number, rest = 1, ""
+        number, rest, is_overlong = 1, "", False
         while block := text.read(1 << 20):
             *lines, rest = (rest + block).split("\n")
+            if is_overlong and lines:
+                lines[0], is_overlong = OVERLONG, False
             if len(rest) > MAX_RECORD_BYTES:
-                raise LedgerError(
-                    f"line {number + len(lines)} of {file.name} is longer than"
-                    f" {MAX_RECORD_BYTES >> 20} MB"
-                )
+                rest, is_overlong = "", True
             yield from enumerate(lines, number)
             number += len(lines)
-        if rest:
-            yield number, rest
+        if rest or is_overlong:
+            yield number, OVERLONG if is_overlong else rest
 
 
 def records(
@@ -185,10 +184,10 @@ class _Reader:
         ):
             started_at = None
         record = Record(
-            job_id, cluster, SACCT, state, submitted_at,
+            job_id, cluster.strip(), SACCT, state, submitted_at,
             eligible_at or (NEVER if "eligible" in has else None), started_at, ended_at,
-            user or None, account or None, queue or None, name or None, nodes,
-            _allocation(allocated, cores),
+            user.strip() or None, account.strip() or None, queue.strip() or None, name or None,
+            nodes, _allocation(allocated, cores),
             _request(requested, asked_cores, asked_memory, cores, node_count),
             status, restarts > "0",
         )  # fmt: skip

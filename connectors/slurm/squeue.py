@@ -36,7 +36,7 @@ class SqueueStream:
         self.interval = settings.squeue_interval
         self._settings = settings
         self._listing = Listing(self.name, self.interval)
-        self._ended: set[tuple[str, int | None]] = set()
+        self._ended: set[tuple[str, int]] = set()
 
     def poll(self, position: Position) -> Iterator[tuple[Batch, Position]]:
         delimiter = commands.delimiter()

@@ -11,6 +11,11 @@ _NO_NODES: Final = frozenset(("", "None assigned", "(null)", "None", "n/a"))
 _NO_DURATION: Final = frozenset(("", "INVALID", "UNLIMITED", "Partition_Limit", "Unknown"))
 _MEGABYTES: Final = {"K": 2**-10, "M": 1, "G": 2**10, "T": 2**20, "P": 2**30}
 
+# Looking the usual spellings up is several times quicker than parsing them.
+WITHIN_HOUR: Final = {f":{n // 60:02}:{n % 60:02}": n * 1000 for n in range(3600)}
+_HOURS: Final = {f"{n // 24}-{n % 24:02}".removeprefix("0-"): n * 3_600_000 for n in range(2400)}
+_MILLISECONDS: Final = {f".{n:03}": n for n in range(1000)}
+
 JOB_ID: Final = r"\d{1,10}(?:_\d{1,10}|\+\d{1,4}|_\[[\d,:%.-]+\]?)?"
 is_job_id = re.compile(JOB_ID, re.ASCII).fullmatch
 _duration = re.compile(r"(?:(?:(\d{1,6})-)?(\d{1,9}):)?(\d\d?):(\d\d(?:\.\d{1,6})?)").fullmatch
@@ -53,6 +58,12 @@ def count(text: str) -> float | None:
 
 def duration(text: str) -> int | None:
     """Milliseconds, from `[[D-]HH:]MM:SS[.mmm]` or seconds."""
+    try:
+        if len(text) == len("00:00.000"):
+            return WITHIN_HOUR[":" + text[:5]] + _MILLISECONDS[text[5:]]
+        return _HOURS[text[:-6]] + WITHIN_HOUR[text[-6:]] if text else None
+    except KeyError:
+        pass
     if match := _duration(text):
         days, hours, minutes, seconds = match.groups("0")
         whole_minutes = (int(days) * 24 + int(hours)) * 60 + int(minutes)

@@ -8,8 +8,12 @@ import subprocess
 import sys
 import tempfile
 import time
+from datetime import datetime
 from pathlib import Path
 
+from jobledger.connectors.slurm.columns import COMMAND
+from jobledger.connectors.slurm.sacct_polling import ENDED, Sacct
+from jobledger.connectors.slurm.settings import Settings
 from tests.support.cli import Cli, wait_for
 
 ROOT = Path(__file__).parents[2]
@@ -29,6 +33,7 @@ CONFIG = """
 name = "live"
 kind = "slurm"
 spool = "/srv/jobledger"
+cluster = "alpha"
 sacct_interval = 3
 squeue_interval = 1
 """
@@ -74,7 +79,7 @@ def state_in_ledger(cli, job):
 
 def run_varied_jobs(cli):
     jobs = {
-        "named": submit("dana", "timeout 2 sha1sum /dev/zero; sleep 2", "-J", ODD_NAME),
+        "named": submit("dana", "srun timeout 2 sha1sum /dev/zero; sleep 3", "-J", ODD_NAME),
         "failed": submit("erik", "sleep 1; exit 3"),
         "gpu": submit("farah", "sleep 4", "-pgpu", "--gres=gpu:a100:2", "-Aphysics"),
         "held": submit("erik", "true", "--hold", "--array=1-5:2"),
@@ -135,19 +140,29 @@ def check():
             lost = kill_controller_with_a_backlog()
             assert lost, "the controller lost no hook call, so nothing needed repair"
             expected = sreport(since)
-
-            def stored():
-                rows = cli.sql("SELECT account, user, sum(core_seconds) FROM jobs GROUP BY ALL")
-                return {(account, user): used for account, user, used in map(dict.values, rows)}
-
-            wait_for(lambda: stored() == expected, timeout=60, interval=1)
+            wait_for(lambda: core_seconds(cli) == expected, timeout=60, interval=1)
             check_jobs(cli, jobs)
+            check_backfill(expected)
         except AssertionError:
             columns = "job_id, user, state, runs, started_at, ended_at, core_seconds"
             print(service.log.read_text(), cli("sql", f"SELECT {columns} FROM jobs").stdout)
             print(slurm("sacct", "-aDX", "-oJobID,User,State,Start,End,CPUTimeRAW"))
             raise
     print(f"Slurm: {len(lost)} hook calls were lost, and the ledger equals sreport: {expected}")
+
+
+def check_backfill(expected):
+    """The command in the docs, and the JSON form, each into an empty ledger."""
+    documented = COMMAND.replace("START", "now-1days").replace("END", "now")
+    for name, command in {"text": documented, "json": "sacct -a -D -S now-1days --json"}.items():
+        cli = Cli(STATE / name)
+        cli("ingest", "-", stdin=slurm("sh", "-c", command))
+        assert core_seconds(cli) == expected, name
+
+
+def core_seconds(cli):
+    rows = cli.sql("SELECT account, user, sum(core_seconds) FROM jobs GROUP BY ALL")
+    return {(account, user): used for account, user, used in map(dict.values, rows)}
 
 
 def check_jobs(cli, submitted):
@@ -163,6 +178,12 @@ def check_jobs(cli, submitted):
     assert job["requeued"]["runs"] == 2
     assert job["suspended"]["suspended_seconds"] > 0
     assert [by_id[f"{submitted['held']}_{task}"]["state"] for task in (1, 3, 5)] == ["removed"] * 3
+    # A poll shows all of a job's steps, also those that ended before its window.
+    last = int(datetime.fromisoformat(job["named"]["ended_at"]).timestamp())
+    polled = Sacct(Settings(name="live", cluster="alpha")).records(last, last + 1, ENDED)
+    assert [it.cpu / 1000 for it in polled if it.id == submitted["named"]] == [
+        job["named"]["cpu_seconds"]
+    ]
     assert "throttled" in {row["wait"] for row in cli.rows("report", "wait")}
     assert not cli.sql("SELECT * FROM rejects")
     assert not list((STATE / "jobledger").iterdir())

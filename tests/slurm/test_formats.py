@@ -84,10 +84,9 @@ def test_columns_stand_in_for_a_header(tmp_path, end):
         (table(ROWS), "JobID,Start,End", "no row .* has the 3 columns"),
         ("JobID|User|Elapsed\n1|ann|00:00:10\n", None, "fewer than two of the columns"),
         (CLEAN.replace("2025-01-02T", "01/02/2025 "), None, "01/02/2025.*SLURM_TIME_FORMAT"),
-        (CLEAN + "x" * 6_000_000, None, "longer than 4 MB"),
         ('{"jobs": [{"association": ' + "[" * 100_000, None, "nested too deeply"),
     ],
-    ids=range(6),
+    ids=range(5),
 )
 def test_a_file_that_cannot_be_used_gets_a_message(tmp_path, text, columns, message):
     with pytest.raises(LedgerError, match=message):
@@ -102,10 +101,17 @@ def test_a_bad_record_stops_nothing(tmp_path):
         ["7", "x", "ann", "FAIL"],
         ["9.batch", "batch", "", "FAILED", *TIMES, "1"],
         ["slurm_load_jobs error"],
+        ["8", "x" * 6_000_000, "ann", "FAILED", *TIMES, "1"],
     ]
     for row in bad:
         batches = written(tmp_path, table([HEADER, *ROWS[:2], row, *ROWS[2:]]))
         assert (summary(batches), len(reasons(batches))) == (EXPECTED, 1), row
+
+
+def test_a_quoted_name_can_have_several_lines(tmp_path):
+    text = table([[*row[2:], *row[:2]] for row in (HEADER, *ROWS)], ",")
+    batches = written(tmp_path, text.replace("second", '"a,\n""b""\nc"'))
+    assert summary(batches) == EXPECTED | {"2": ('a,\n"b"\nc', *EXPECTED["2"][1:])}
 
 
 NAMES = [b"a|b|c", b"line1\nline2", b"caf\xe9\xff", b"k=v JobState=FAILED", b"|\n|", b'"q', b"x\n"]
