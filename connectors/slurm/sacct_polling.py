@@ -19,6 +19,7 @@ from jobledger.schemas.batch import Batch, Reject
 from jobledger.schemas.errors import UnavailableError
 from jobledger.schemas.times import now_ms
 
+IDS_PER_CALL: Final = 1000
 # All in seconds.
 OVERLAP: Final = 600
 LONGEST_WINDOW: Final = 6 * 3600
@@ -34,14 +35,31 @@ class Sacct:
         self._columns: list[str] = []
 
     def records(self, start: int, end: int, states: str) -> Iterator[Record | Reject]:
+        return self._ask(f"--state={states}", f"--starttime=uts{start}", f"--endtime=uts{end}")
+
+    def with_all_steps(self, items: list[Record | Reject], start: int) -> list[Record | Reject]:
+        """sacct leaves out steps that ended before the window's `start`, and with them their CPU
+        time. So the jobs that began before it are asked for again, by id."""
+        partial = {
+            (it.id, it.submit): place
+            for place, it in enumerate(items)
+            if isinstance(it, Record) and it.end and it.start and it.start <= start * 1000
+        }
+        ids = list({job_id: None for job_id, _ in partial})
+        for first in range(0, len(ids), IDS_PER_CALL):
+            for it in self._ask(f"--jobs={','.join(ids[first : first + IDS_PER_CALL])}"):
+                if isinstance(it, Record) and it.end and (it.id, it.submit) in partial:
+                    items[partial[it.id, it.submit]] = it
+        return items
+
+    def _ask(self, *selection: str) -> Iterator[Record | Reject]:
         if not self._columns:
             known = commands.output_of(self._settings, "sacct", ["--helpformat"]).split()
             self._columns = [*FORMAT.split(","), "Suspended", *{"Restarts"}.intersection(known)]
         delimiter, width = commands.delimiter(), len(self._columns)
         arguments = [
             "--allusers", "--duplicates", "--noheader", "--noconvert", "--parsable",
-            f"--delimiter={delimiter}", f"--format={','.join(self._columns)}", f"--state={states}",
-            f"--starttime=uts{start}", f"--endtime=uts{end}",
+            f"--delimiter={delimiter}", f"--format={','.join(self._columns)}", *selection,
         ]  # fmt: skip
         if self._settings.cluster:
             arguments.append(f"--clusters={self._settings.cluster}")
@@ -76,7 +94,7 @@ class SacctStream:
             position = {**position, "until": end}
             yield _ended_between(self._sacct, self._settings, start, end), position
             start = end
-        collector, seen = Collector(self.name), set()
+        collector, seen, new = Collector(self.name), set(), []
         for item in self._sacct.records(start, now, f"{ENDED},R,S{',PD' if self._listing else ''}"):
             if isinstance(item, Record) and item.end is None:
                 item.seen_at = item.suspended = item.memory_used_mb = None  # these keep changing
@@ -85,7 +103,9 @@ class SacctStream:
                     continue
             seen.add(fingerprint := hash(astuple(item)))
             if fingerprint not in self._sent:
-                collector.add(item)
+                new.append(item)
+        for item in self._sacct.with_all_steps(new, start):
+            collector.add(item)
         if self._listing:
             position = self._listing.compare(collector, collector.cluster, now * 1000, position)
         else:
@@ -118,6 +138,6 @@ class RecheckStream:
 
 def _ended_between(sacct: Sacct, settings: Settings, start: int, end: int) -> Batch:
     collector = Collector("sacct")
-    for item in sacct.records(start, end, ENDED):
+    for item in sacct.with_all_steps(list(sacct.records(start, end, ENDED)), start):
         collector.add(item)
     return collector.take_for(settings)

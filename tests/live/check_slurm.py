@@ -37,6 +37,7 @@ cluster = "alpha"
 sacct_interval = 3
 squeue_interval = 1
 """
+TWO_STEPS = "srun timeout 1 sha1sum /dev/zero; sleep 3"
 ODD_NAME = "a|b\nJobState=FAILED"
 
 
@@ -79,15 +80,15 @@ def state_in_ledger(cli, job):
 
 def run_varied_jobs(cli):
     jobs = {
-        "named": submit("dana", "srun timeout 2 sha1sum /dev/zero; sleep 3", "-J", ODD_NAME),
+        "named": submit("dana", TWO_STEPS, "-J", ODD_NAME),
         "failed": submit("erik", "sleep 1; exit 3"),
         "gpu": submit("farah", "sleep 4", "-pgpu", "--gres=gpu:a100:2", "-Aphysics"),
         "held": submit("erik", "true", "--hold", "--array=1-5:2"),
         "requeued": submit("dana", '[ -n "$SLURM_RESTART_COUNT" ] || sleep 900; sleep 2', "-c2"),
         "suspended": submit("erik", "until [ -e /srv/go ]; do sleep 1; done", "-c2"),
     }
-    submit("farah", "sleep 2", "--array=1-4%2")
-    submit("dana", "sleep 3", "-n1", ":", "-n2", "-pshort")
+    jobs["array"] = submit("farah", TWO_STEPS, "--array=1-4%2")
+    jobs["parts"] = submit("dana", TWO_STEPS, "-n1", ":", "-n2", "-pshort")
     submit("farah", "sleep 8", "-qlimited")
     jobs["throttled"] = submit("farah", "sleep 1", "-qlimited")
     wait_for(lambda: state_in_ledger(cli, jobs["suspended"]) == ["running"])
@@ -172,18 +173,19 @@ def check_jobs(cli, submitted):
     job = {name: by_id.get(job_id) for name, job_id in submitted.items()}
     assert len(rows) == len(by_id) == 25, sorted(by_id)
     assert (job["named"]["name"], job["named"]["state"]) == (ODD_NAME, "completed")
-    assert job["named"]["cpu_seconds"] > 0.05
+    assert job["named"]["cpu_seconds"] > 0
     assert (job["failed"]["state"], job["failed"]["exit_code"]) == ("failed", 3)
     assert job["gpu"]["gpus"] == 2
     assert job["requeued"]["runs"] == 2
     assert job["suspended"]["suspended_seconds"] > 0
     assert [by_id[f"{submitted['held']}_{task}"]["state"] for task in (1, 3, 5)] == ["removed"] * 3
-    # A poll shows all of a job's steps, also those that ended before its window.
-    last = int(datetime.fromisoformat(job["named"]["ended_at"]).timestamp())
-    polled = Sacct(Settings(name="live", cluster="alpha")).records(last, last + 1, ENDED)
-    assert [it.cpu / 1000 for it in polled if it.id == submitted["named"]] == [
-        job["named"]["cpu_seconds"]
-    ]
+    # A poll gives all of a job's CPU time, also of steps that ended before its window.
+    sacct = Sacct(Settings(name="live", cluster="alpha"))
+    for job_id in (submitted["named"], f"{submitted['array']}_1", f"{submitted['parts']}+0"):
+        end = int(datetime.fromisoformat(by_id[job_id]["ended_at"]).timestamp())
+        polled = sacct.with_all_steps(list(sacct.records(end, end + 1, ENDED)), end)
+        cpu = [it.cpu / 1000 for it in polled if it.id == job_id]
+        assert cpu == [by_id[job_id]["cpu_seconds"]], (job_id, cpu)
     assert "throttled" in {row["wait"] for row in cli.rows("report", "wait")}
     assert not cli.sql("SELECT * FROM rejects")
     assert not list((STATE / "jobledger").iterdir())

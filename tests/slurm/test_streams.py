@@ -28,10 +28,17 @@ import json, pathlib, sys
 options = dict(it.partition("=")[::2] for it in sys.argv[1:])
 if "--helpformat" in options:
     sys.exit(print("Account Suspended"))
-start, end = (int(options[it][3:]) for it in ("--starttime", "--endtime"))
+start, end = (int(options.get(it, "uts0")[3:]) for it in ("--starttime", "--endtime"))
 for row in json.loads(pathlib.Path(__file__).with_name("rows.json").read_text()):
-    asked = {"PENDING": "PD", "RUNNING": "R"}.get(row["State"]) in options["--state"].split(",")
-    if asked or row["End"].isdigit() and start <= int(row["End"]) <= end:
+    if "--jobs" in options:
+        is_asked = row["JobID"] in options["--jobs"].split(",")
+    elif row["End"].isdigit():
+        is_asked = start <= int(row["End"]) <= end
+        if row["Start"].isdigit() and int(row["Start"]) < start:
+            row["TotalCPU"] = "00:00.001"  # as the real one, which drops steps before the window
+    else:
+        is_asked = {"PENDING": "PD", "RUNNING": "R"}[row["State"]] in options["--state"].split(",")
+    if is_asked:
         for name in options["--format"].split(","):
             print(row[name], end=options["--delimiter"])
         print()
@@ -79,6 +86,13 @@ def test_sacct_is_read_in_windows_and_sends_only_what_is_new(tmp_path, database)
     assert (list(batch.facts), batch.source, batch.identity) == (["5069"], "s", "alpha")
     assert core_seconds(poll.batches) == captures.charged("22.05-script")
     assert jobs(poll.batches)["5032"].name == "a|b|c"
+
+
+def test_a_job_that_began_before_the_window_has_all_its_cpu_time(tmp_path, database):
+    poll = Polled(SacctStream(Settings(name="s", bin=tmp_path, history_days=0), lists_queue=False))
+    database(captures.sacct_rows("22.05-script"), 1798900500 + sacct_polling.OVERLAP)
+    whole = jobs(read(captures.path("22.05-script", captures.DRAINED)))
+    assert jobs(poll())["5080"].cpu == whole["5080"].cpu > 300
 
 
 def test_records_that_reach_the_database_hours_late_are_found(tmp_path, database):
