@@ -12,7 +12,7 @@ from fcntl import LOCK_EX, flock
 from typing import Any
 
 from jobledger.maintenance import rename_source
-from jobledger.schemas.errors import UsageError
+from jobledger.schemas.errors import UnavailableError, UsageError
 from jobledger.session import Session
 from jobledger.statefiles import read_state, write_state
 
@@ -55,8 +55,11 @@ class SourceNames:
                 ]
             for other in unnamed:
                 log.info("Source %s takes over the jobs that were ingested as %s", name, other)
-                if rename_source(self._session, other, name):
-                    self.drop(scheduler, other)
+                if not rename_source(self._session, other, name):
+                    raise UnavailableError(
+                        f"{other} becomes {name} once a worker has stored what is in Kafka"
+                    )
+                self.drop(scheduler, other)
 
     def drop(self, scheduler: str, name: str) -> None:
         """Nothing is stored under this name any more."""
