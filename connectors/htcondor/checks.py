@@ -1,6 +1,5 @@
 """What `doctor` tries on an access point, and what `init` finds there."""
 
-import json
 import re
 import socket
 from collections.abc import Iterator
@@ -9,7 +8,7 @@ from typing import Any, Final
 
 from jobledger.connectors.base import Context
 from jobledger.connectors.htcondor.live import schedd_of
-from jobledger.connectors.htcondor.schedd.local import _ask, list_queue, local_schedd
+from jobledger.connectors.htcondor.schedd.local import config_values, list_queue, local_schedd
 from jobledger.connectors.htcondor.settings import Settings
 from jobledger.schemas.errors import UnavailableError
 from jobledger.schemas.findings import Finding, failed, ok, warning
@@ -26,8 +25,7 @@ _ENOUGH_BYTES: Final = 100_000_000
 
 
 def _config(*names: str) -> dict[str, str]:
-    values = json.loads(_ask("config", *names))
-    return {name: "" if value is None else str(value) for name, value in values.items()}
+    return {name: value or "" for name, value in config_values(*names).items()}
 
 
 def detect() -> list[dict[str, Any]]:
