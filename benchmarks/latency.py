@@ -16,6 +16,7 @@ from tests.support.cli import Cli, wait_for
 RATE = 1000  # events a second
 JOBS = 7000  # a minute's worth
 ENDINGS = (5, 9)
+ENDED = "SELECT job_id FROM jobs WHERE ended_at IS NOT NULL AND job_id IN {ids:Array(String)}"
 
 
 def run(bench: Bench) -> None:
@@ -44,8 +45,7 @@ def _measure(bench: Bench, mode: str, sections: str) -> None:
             def in_sql() -> list[str]:
                 time.sleep(0.05)
                 waiting = list(dict(written).keys() - seen["SQL"].keys())[:2000]
-                query = "SELECT job_id FROM jobs WHERE ended_at IS NOT NULL AND job_id IN {ids:Array(String)}"
-                return [row[0] for row in session.ledger.rows(query, {"ids": waiting})]
+                return [row[0] for row in session.ledger.rows(ENDED, {"ids": waiting})]
 
             def on_feed() -> list[str]:
                 return [job["job_id"] for it in feed.read(wait=1) for job in it.message["jobs"]]

@@ -6,11 +6,12 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from importlib import import_module
 from pkgutil import iter_modules
 from types import ModuleType
+from typing import TypeAlias
 
 from jobledger import services
 from jobledger.activity import activity
@@ -25,12 +26,20 @@ from jobledger.streams.kafka import StuckError
 
 log = logging.getLogger(__name__)
 
+Parts: TypeAlias = Sequence[Callable[[], object]]
+
 
 def run(config: Config, *, reads: bool, stores: bool, once: bool) -> None:
     """A process `reads` sources, `stores` facts and runs the services, or both."""
-    stop, signalled = threading.Event(), []
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: (signalled.append(True), stop.set()))
+    stop, signalled = threading.Event(), threading.Event()
+
+    def drain(*_: object) -> None:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # a second Ctrl-C does not wait
+        signalled.set()
+        stop.set()
+
+    signal.signal(signal.SIGTERM, drain)
+    signal.signal(signal.SIGINT, drain)
     gc.set_threshold(100_000)  # facts form no cycles, and there are millions
     try:
         with Session(config) as session:
@@ -38,7 +47,7 @@ def run(config: Config, *, reads: bool, stores: bool, once: bool) -> None:
     except StuckError as error:
         if once:
             raise LedgerError(f"the worker cannot go on: {error}") from None
-        if not signalled:
+        if not signalled.is_set():
             # Faust cannot be started twice in a process. This needs no supervisor.
             log.warning("The worker cannot go on: %s; starting again", error)
             os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
@@ -52,12 +61,16 @@ class Runtime:
 
     def run(self, *, reads: bool, stores: bool) -> None:
         pollers = self._pollers() if reads else []
+        reading = [partial(poller.run, self._stop) for poller in pollers]
         serving = [
             partial(self._serve, module)
             for module in _services()
             if stores or getattr(module, "WITH_CONNECT", False)
         ]
-        self._join(self._start(partial(self._run, pollers, serving, stores)))
+        if self._session.config.kafka:
+            activity.leads = lambda: False
+        work = self._catch_up if self._once else self._keep_running
+        self._join(self._start(partial(work, reading, serving, stores)))
         self._stop.set()
         self._join(self._threads)
         for poller in pollers:
@@ -70,26 +83,32 @@ class Runtime:
         if failed := [poller.label for poller in pollers if poller.failure]:
             raise LedgerError(f"could not read {', '.join(failed)}")
 
-    def _run(self, pollers: list[Poller], serving: list[partial[None]], stores: bool) -> None:
-        session, has_worker = self._session, stores and bool(self._session.config.kafka)
-        if has_worker:
-            activity.leads = lambda: False
-        if not self._once:
-            self._start(*serving)  # so that health checks can tell why nothing else starts
-        if session.config.kafka and not self._persist("Kafka", session.kafka.check):
-            return
-        if has_worker and not self._start_worker():
-            return
-        if stores and not self._persist("ledger", partial(rederive_if_revised, session)):
-            return
-        self._join(self._start(*(partial(poller.run, self._stop) for poller in pollers)))
-        if not self._once:
-            self._stop.wait()
-            return
-        if has_worker:
-            self._persist("Kafka", self._settle)
-        if not self._stop.is_set():
-            self._join(self._start(*serving))
+    def _keep_running(self, reading: Parts, serving: Parts, stores: bool) -> None:
+        self._start(*serving)  # first, so that health checks can tell why nothing else starts
+        is_buffered = bool(self._session.config.kafka)
+        if self._reach_kafka():
+            if is_buffered:  # a source's files may rotate away while the ledger is down
+                self._start(*reading)
+            if stores and self._begin_storing() and not is_buffered:
+                self._start(*reading)
+        self._stop.wait()
+
+    def _catch_up(self, reading: Parts, serving: Parts, stores: bool) -> None:
+        if self._reach_kafka() and (not stores or self._begin_storing()):
+            self._join(self._start(*reading))
+            if stores:
+                self._persist("Kafka", self._settle)
+            if not self._stop.is_set():
+                self._join(self._start(*serving))
+
+    def _reach_kafka(self) -> bool:
+        """A wrong login or partition count ends the command here."""
+        return not self._session.config.kafka or self._persist("Kafka", self._session.kafka.check)
+
+    def _begin_storing(self) -> bool:
+        if not self._persist("ledger", partial(rederive_if_revised, self._session)):
+            return False
+        return not self._session.config.kafka or self._start_worker()
 
     def _pollers(self) -> list[Poller]:
         config = self._session.config

@@ -197,7 +197,7 @@ class FaustApp:
         return records
 
     def _consumer_class(self) -> type:
-        intake, sift = self._intake, self._sift
+        intake, sift, ready = self._intake, self._sift, self.ready
 
         class Thread(driver.AIOKafkaConsumerThread):  # type: ignore[misc]
             def _create_consumer(self, loop: Any) -> Any:
@@ -217,6 +217,8 @@ class FaustApp:
                 if intake.is_full:
                     await asyncio.sleep(0.02)
                     return {}
+                # Messages of facts are large and few; the changelog's are small and many.
+                self._thread._consumer._max_poll_records = 48 if ready.is_set() else 50_000
                 return sift(await super()._getmany(active_partitions, timeout))
 
         return Consumer

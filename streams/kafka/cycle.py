@@ -101,5 +101,5 @@ class Cycle:
             ) GROUP BY source""")
         self._ledger.write_notices([
             Batch(source, "", gaps=[Gap(GAP_STREAM, min(since, hole.until), hole.until, reason)])
-            for source, since in covered or [(self._topic, 0)]
+            for source, since in covered or [[self._topic, 0]]
         ])  # fmt: skip

@@ -96,7 +96,7 @@ def _split(batch: Batch) -> list[Batch]:
         return [replace(bare, facts=dict(half)) for half in _halves(list(batch.facts.items()))]
     for key_id, facts in batch.facts.items():
         return [replace(bare, facts={key_id: half}) for half in _halves(facts)]
-    parts = []
+    parts: list[Batch] = []
     for half in _halves(notices):
         part = replace(
             bare, coverage=[], gaps=[], rejects=[], forget=None if parts else bare.forget
