@@ -30,7 +30,7 @@ _RECORDS_PER_BATCH: Final = 20_000
 _SHORTEST_INTERVAL: Final = 1.0
 # The schedd writes one under another name, and renames it once it is whole.
 _PER_JOB_HISTORY: Final = re.compile(r"history\.(\d+\.\d+|.*#\d+\.\d+#\d+)")
-_WHOLE_FILE: Final = Framing(lambda head: tailing.file_identity(head + b"\n*** "), len)
+_WHOLE_FILE: Final = Framing(lambda head: long_form.file_identity(head + b"\n*** "), len)
 
 # Given a file and its saved state: what is new in it, each batch with the state after it.
 FileReader: TypeAlias = Callable[[Path, Position], Iterator[tuple[Batch, Position]]]

@@ -115,7 +115,7 @@ def _xml_value(element: Element) -> Any:
 def json_array(file: BinaryIO) -> Iterator[Record]:
     """The objects of an array of any size and layout, or of one per line. Offsets count
     characters."""
-    read = codecs.getreader("utf-8-sig")(file, errors="replace").read
+    read = codecs.getreader("utf-8-sig")(file, "replace").read
     text, base, at, has_more = "", 0, 0, True
     while True:
         if has_more and len(text) - at < MAX_RECORD_BYTES:

@@ -13,6 +13,7 @@ from jobledger.connectors.htcondor.events import Laps, Usage, amount
 from jobledger.connectors.htcondor.text_log import Parsed, Problem
 from jobledger.schemas import facts
 from jobledger.schemas.facts import (
+    ALIVE,
     STAGING_IN,
     STAGING_OUT,
     TRANSFER_DONE,
@@ -52,6 +53,7 @@ def parse(data: bytes, clock: Clock, laps: Laps, *, marks_repeated_hour: bool) -
     times: list[int] = []
     failures: list[tuple[int, str, int | None]] = []
     recent, read_time = laps.recent, clock.read
+    new: list[Fact]
     at, shift, last_stamp = 0, 0, object()
     for index, event in enumerate(found):
         try:
@@ -64,16 +66,26 @@ def parse(data: bytes, clock: Clock, laps: Laps, *, marks_repeated_hour: bool) -
             )
             if number == 8 or proc is None or proc < 0 or cluster < 0:
                 continue  # the log's header, or a cluster's own event
-            job = _job_id(cluster, proc)
+            job = f"{cluster | 0}.{proc | 0}"  # fails for what is not a whole number
             if (stamp := event["EventTime"]) != last_stamp:
                 (at, shift), last_stamp = read_time(stamp), stamp
             lap = 0
             if job in recent:
                 opens = number in events.OPENING or (number == 40 and event["Type"] <= 3)
                 lap = laps.lap(job, at, opens=opens)
-            new = _meaning(number, at, lap, event)
-            if number in events.CLOSING:
-                laps.note_close(job, at, lap)
+            if number == 40:
+                kind, step = _TRANSFERS[event["Type"]]
+                if kind == STAGING_OUT:
+                    new = [(at, lap, kind, step)]
+                else:
+                    host = host_in(event.get("Host", "")) if step == TRANSFER_STARTED else None
+                    new = [(at, lap, kind, step, host)]
+            elif number == 6:
+                new = [(at, lap, ALIVE, amount(event.get("MemoryUsage")))]
+            else:
+                new = _less_common(number, at, lap, event)
+                if number in events.CLOSING:
+                    laps.note_close(job, at, lap)
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             reason = (
                 str(error) if type(error) is ValueError else "its attributes are not understood"
@@ -96,26 +108,11 @@ def parse(data: bytes, clock: Clock, laps: Laps, *, marks_repeated_hour: bool) -
     return Parsed(dict(said), len(found), (min(times), max(times)) if times else None, problems)
 
 
-@lru_cache(maxsize=1 << 16)
-def _job_id(cluster: int, proc: int) -> str:
-    if not type(cluster) is type(proc) is int:
-        raise ValueError("its job id is not a number")
-    return f"{cluster}.{proc}"
-
-
-def _meaning(number: int, at: int, lap: int, event: Event) -> list[Fact]:
+def _less_common(number: int, at: int, lap: int, event: Event) -> list[Fact]:
     match number:
         case 28:
             ad = {name: event[spelt] for spelt, name in _job_attributes(*event)}
             return events.job_ad(at, lap, event.get("TriggerEventTypeNumber"), ad)
-        case 40:
-            kind, step = _TRANSFERS[event["Type"]]
-            if kind == STAGING_OUT:
-                return [(at, lap, kind, step)]
-            host = host_in(event.get("Host", "")) if step == TRANSFER_STARTED else None
-            return [(at, lap, kind, step, host)]
-        case 6:
-            return [(at, lap, facts.ALIVE, amount(event.get("MemoryUsage")))]
         case 1:
             allocation = _allocation(event)
             mirror = [] if allocation[0] else events.routed(at, lap, event.get("ExecuteHost", ""))
@@ -151,14 +148,10 @@ def host_in(address: str) -> str | None:
 
 def _allocation(event: Event) -> tuple[Any, ...]:
     _, is_named, host = event.get("SlotName", "").rpartition("@")
-    slot = event.get("ExecuteProps") or {}
-    cores = amount(slot.get("Cpus"))
-    return (
-        host if is_named else host_in(event.get("ExecuteHost", "")),
-        cores,
-        amount(slot.get("GPUs", slot.get("Gpus", cores and 0))),
-        amount(slot.get("Memory")),
-    )
+    get = (event.get("ExecuteProps") or {}).get
+    cores = get("Cpus")
+    sizes = _amounts(cores, get("GPUs", get("Gpus", cores and 0)), get("Memory"))
+    return host if is_named else host_in(event.get("ExecuteHost", "")), *sizes
 
 
 def _usage(event: Event) -> Usage:
@@ -167,12 +160,17 @@ def _usage(event: Event) -> Usage:
         parts = [*map(mul, map(int, cpu.groups()), _CPU_UNITS)]
         user, system = sum(parts[:4]), sum(parts[4:])
     get = event.get
-    cores = amount(get("Cpus"))
-    return (
-        user, system, amount(get("MemoryUsage")), cores,
-        amount(get("GPUs", get("Gpus", cores and 0))), amount(get("Memory")),
-        amount(get("RequestCpus")), amount(get("RequestMemory")),
+    cores = get("Cpus")
+    sizes = _amounts(
+        cores, get("GPUs", get("Gpus", cores and 0)), get("Memory"), get("RequestCpus"),
+        get("RequestMemory"),
     )  # fmt: skip
+    return user, system, amount(get("MemoryUsage")), *sizes
+
+
+@lru_cache(maxsize=4096)
+def _amounts(*values: Any) -> tuple[float | None, ...]:
+    return tuple(map(amount, values))
 
 
 def _submit_notes(at: int, event: Event) -> list[Fact]:

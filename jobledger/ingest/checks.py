@@ -44,8 +44,7 @@ class Dates(NamedTuple):
 class InputChecks:
     def __init__(self, session: Session) -> None:
         self._ledger = session.ledger
-        self._has_kafka = bool(session.config.kafka)
-        self._sent: dict[tuple[str, str], Dates] = {}  # what Kafka may not have stored yet
+        self._sent: dict[tuple[str, str], Dates] = {}  # what may not be stored yet
         self._sources: dict[str, set[str]] = {}
 
     def examine(self, batch: Batch, identity: str, *, is_named: bool) -> None:
@@ -62,7 +61,7 @@ class InputChecks:
                 if _may_be_one_host(identity or batch.source, other):
                     _check_twin(batch.source, other, sample, self._known(other, sample))
         sources.add(batch.source)
-        if self._has_kafka and len(self._sent) < _MAX_REMEMBERED:
+        if len(self._sent) < _MAX_REMEMBERED:
             self._sent.update({(batch.source, job): sample[job] | known[job] for job in sample})
 
     def _known(self, source: str, ids: Iterable[str]) -> dict[str, Dates]:

@@ -78,8 +78,8 @@ def _fill_pauses(life: Life, count: int, wall: int, since: int | None) -> int:
     """Put runs that nothing else shows into the longest pauses. Returns what does not fit."""
     attempts = life.attempts
     pauses = [(before.latest_end, after.start) for before, after in pairwise(attempts)]
-    if since is not None:
-        pauses.append((since, attempts[0].start))
+    if since is not None or not pauses:
+        pauses.append((attempts[0].start - wall if since is None else since, attempts[0].start))
     windows = sorted((it for it in pauses if it[0] < it[1]), key=lambda it: it[0] - it[1])
     windows = windows[: min(count, MAX_SPREAD_RUNS)]
     life.unlisted_runs = count

@@ -159,6 +159,9 @@ def test_a_file_of_which_nothing_is_understood_is_a_failure(read):
         "1        \t0     \tbob  \t14.0               \t1767225700    \t2\n",
         " ID      Owner JobStartDate RemoteWallClockTime RequestCpus\n"
         '   1.0   "bob" 1767225600 14.0 2\n',
+        # The last run had 4 s of the 14.
+        "ID,Owner,JobCurrentStartDate,CompletionDate,RemoteWallClockTime,RequestCpus\n"
+        "1.0,bob,1767225696,1767225700,14.0,2\n",
         "\ufeffJobs of May;;;;;\r\n\r\nclusterid;procid;owner;remotewallclocktime;completiondate;"
         "requestcpus\r\n1;0;bob;14,0;1767225700;2\r\n;;;;;\r\n",
     ],

@@ -56,12 +56,11 @@ def test_log_then_history_equals_history_then_log(session):
 @pytest.mark.parametrize("pool", NINE)
 def test_history_gives_owners_and_groups_and_spoils_nothing(pool):
     jobs = jobs_of(read(pool, "log", "history", "epoch_history"))
-    logged = jobs_of(read(pool, "log"))
 
     for job_id in captured_ads(POOLS / pool):
         job, truth = jobs[job_id], scenarios(pool)["jobs"][job_id]
         assert (job.user, job.account) == (truth["owner"], truth["accounting_group"]), job_id
-        assert (job.state, job.runs) == (expected_state(truth), logged[job_id].runs), job_id
+        assert (job.state, job.runs) == (expected_state(truth), truth["runs"]), job_id
         assert job.cores >= truth["request_cpus"], job_id  # a reused slot can be larger
         if "seconds_executed" in truth:
             slack = 2000 * truth["runs"]

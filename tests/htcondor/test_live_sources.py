@@ -76,6 +76,16 @@ def test_history_is_tailed_through_half_written_ads_rotation_and_a_gap(tmp_path)
     assert (gap.start, gap.end) == ((T0 + 110) * 1000, (T0 + 1000) * 1000)
 
 
+def test_a_bad_ad_is_one_reject_whether_ingested_or_followed(tmp_path):
+    path, source = tmp_path / "history", Polled()
+    append(path, history(completed(1), completed(2, QDate="soon")))
+    source.restart_and_poll(history=path)
+
+    (followed,) = rejects_of(source.batches)
+    (ingested,) = rejects_of(batches_of(path.rename(tmp_path / "history.20260101T000500")))
+    assert followed.key == ingested.key != ""
+
+
 def test_per_job_history_is_read_once_it_is_whole(tmp_path):
     source, settings = Polled(), {"history_folders": [tmp_path]}
     append(tmp_path / "history.1.0", long_form(completed(1)))

@@ -69,7 +69,7 @@ def check(pool, cli):
     busy = pool.submit("alice", BUSY + "request_cpus = 2\naccounting_group = physics.cms")
     run = cli.start("run")
 
-    job = job_when(early, "state = 'running' AND wall_seconds > 0")
+    job = job_when(early, "state = 'running' AND user IS NOT NULL AND wall_seconds > 0")
     assert (job["user"], job["account"]) == ("carol", "biology"), job
     show("Running since before the log began", job, "user", "account", "wall_seconds")
 

@@ -3,11 +3,13 @@
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from hashlib import sha256
 from itertools import groupby
 from typing import Any, Final
 
 import msgspec
 
+from jobledger.connectors.following import HEAD_BYTES
 from jobledger.connectors.htcondor.history.ads import NAMES, Ad, ad_of, expression
 from jobledger.connectors.htcondor.text_bodies import literal
 
@@ -49,6 +51,14 @@ def is_long_form(head: bytes) -> bool:
 
 def has_banners(head: bytes) -> bool:
     return _BANNER in head
+
+
+def file_identity(head: bytes) -> str | None:
+    """From its first ad, or the beginning of a very long one."""
+    end = head.find(_BANNER)
+    if end < 0 and len(head) < HEAD_BYTES:
+        return None
+    return sha256(head[: end if end >= 0 else HEAD_BYTES]).hexdigest()[:32]
 
 
 def after_last_banner(data: bytes) -> int:

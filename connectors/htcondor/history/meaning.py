@@ -48,7 +48,9 @@ def facts_of(ad: Ad) -> list[Fact]:
     if ad.start <= 0 and ad.shadows <= 1 and ad.first_start > 0 and (ad.shadows or not ad.wall):
         ad.start = ad.first_start
     if ad.first_start <= 0 or 0 < ad.start < ad.first_start:
-        ad.first_start = ad.start if ad.shadows <= 1 else 0
+        # In a table with few columns, only the wall time can show that there were earlier runs.
+        has_earlier_time = 0 < ad.completed < ad.start + (ad.wall or 0) - SLACK
+        ad.first_start = 0 if ad.shadows > 1 or has_earlier_time else ad.start
     if ad.epoch_written > 0:
         return _epoch(ad)
     if ad.listed > 0 or ad.status not in (0, REMOVED, COMPLETED):
@@ -165,7 +167,7 @@ def _queued(ad: Ad) -> list[Fact]:
         if ad.status == SUSPENDED and ad.suspended_at >= ad.start:
             said.append(facts.suspended(ad.suspended_at * 1000))
     elif ad.status in (IDLE, HELD) and ad.shadow_since <= 0:
-        runs, past = _past_runs(ad, QUEUE, "requeued")
+        _, past = _past_runs(ad, QUEUE, "requeued")
         since = max(ad.status_since, ad.queued, (past[-1][4] or 0) // 1000 if past else 0)
         if ad.status == HELD or since > ad.queued + SLACK:
             past.append(facts.waiting(since * 1000, "held" if ad.status == HELD else "queued"))

@@ -30,11 +30,13 @@ def recognises(head: bytes, options: ReadOptions) -> bool:
 
 
 def read(file: InputFile, options: ReadOptions) -> Iterator[Batch]:
-    ads = _ads(file, options)
+    head = file.head()
+    ads = _ads(file, head, options)
+    identity = long_form.file_identity(head) if long_form.has_banners(head) else None
     read_count = 0
     rejects: list[Reject] = []
     while some := list(islice(ads, _ADS_PER_BATCH)):
-        for batch in batches_of(some, file.name):
+        for batch in batches_of(some, file.name, identity):
             read_count += batch.records - len(batch.rejects)
             rejects = rejects or batch.rejects
             yield batch
@@ -43,8 +45,7 @@ def read(file: InputFile, options: ReadOptions) -> Iterator[Batch]:
         yield Batch("", SCHEDULER, failures=[failure])
 
 
-def _ads(file: InputFile, options: ReadOptions) -> Iterator[tuple[int, Ad | str]]:
-    head = file.head()
+def _ads(file: InputFile, head: bytes, options: ReadOptions) -> Iterator[tuple[int, Ad | str]]:
     with file.open() as stream:
         if structured.is_json(head):
             yield from map(_structured_ad, structured.json_array(stream))

@@ -34,7 +34,7 @@ class Layout(NamedTuple):
 
 
 def layout_of(head: bytes, columns: tuple[str, ...] | None) -> Layout | None:
-    lines = head.decode("utf-8-sig", errors="replace").split("\n")[:_MAX_TITLE_LINES]
+    lines = head.decode("utf-8-sig", errors="replace").splitlines()[:_MAX_TITLE_LINES]
     for number, line in enumerate(lines, 1):
         for separator in filter(line.__contains__, _SEPARATORS):
             names = [_name(cell) for cell in _cells(line, separator)]
@@ -49,7 +49,7 @@ def layout_of(head: bytes, columns: tuple[str, ...] | None) -> Layout | None:
 
 
 def _name(cell: str) -> str:
-    return re.sub(r"[\s_]", "", cell.strip('"')).lower() if not cell.endswith("_RAW") else cell
+    return re.sub(r"[\s_\0]", "", cell.strip('"')).lower() if not cell.endswith("_RAW") else cell
 
 
 def _are_attributes(names: list[str]) -> bool:

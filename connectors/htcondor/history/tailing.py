@@ -1,7 +1,6 @@
 """Follows the schedd's history or epoch history through rotation."""
 
 from collections.abc import Iterator
-from hashlib import sha256
 from pathlib import Path
 from typing import Final
 
@@ -13,16 +12,7 @@ from jobledger.connectors.htcondor.history import long_form
 from jobledger.connectors.htcondor.history.reading import batches_of
 from jobledger.schemas.batch import Batch, Gap
 
-
-def file_identity(head: bytes) -> str | None:
-    """Its first ad, or the beginning of a very long one."""
-    end = head.find(b"\n*** ")
-    if end < 0 and len(head) < 60_000:
-        return None
-    return sha256(head[: end if 0 <= end < 60_000 else 60_000]).hexdigest()[:32]
-
-
-FRAMING: Final = Framing(file_identity, long_form.after_last_banner)
+FRAMING: Final = Framing(long_form.file_identity, long_form.after_last_banner)
 
 
 def read_chunk(source: str, chunk: Chunk, *, needs_banner: bool = True) -> list[Batch]:

@@ -1,5 +1,5 @@
 import sys
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -24,7 +24,7 @@ def command(
     yes: bool,
     keep_positions: bool,
     output_format: str,
-    **asked: str | None,
+    **asked: Any,
 ) -> None:
     """Remove a source's records in a time range, so that they can be read again.
 
