@@ -9,8 +9,10 @@ import pytest
 
 from jobledger.connectors.base import Context
 from jobledger.connectors.htcondor.live import streams
+from jobledger.connectors.htcondor.schedd import local
 from jobledger.connectors.htcondor.schedd.queue import QueueStream, Sightings
 from jobledger.connectors.htcondor.settings import Settings
+from jobledger.schemas.errors import UnavailableError
 from jobledger.schemas.times import now_ms
 from tests.support.condor_ads import (
     POOLS,
@@ -204,6 +206,24 @@ def test_a_run_that_nothing_ended_stops_when_the_queue_shows_the_job_idle():
 
     job = jobs_of(source.batches)["1.0"]
     assert (job.state, job.wall, job.unproven) == ("waiting", 0, 400_000)
+
+
+def test_condor_q_lists_the_queue_where_the_package_cannot_authenticate(tmp_path, monkeypatch):
+    def refused(*_):
+        raise UnavailableError("AUTHENTICATE:1004:Failed to authenticate using FS")
+
+    address_file, tool = tmp_path / "address", tmp_path / "condor_q"
+    address_file.write_text("<127.0.0.1:1>\n$CondorVersion: 23.9.6 $\n")
+    is_that_schedd = f'[ "$_CONDOR_SCHEDD_ADDRESS_FILE" = "{address_file}" ]'
+    tool.write_text(f'#!/bin/sh\n{is_that_schedd} && /bin/cat "{UNIVERSES}/queue.json"\n')
+    tool.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr(local, "_ask", refused)
+    source = Polled()
+
+    source.poll(QueueStream("ap1", lambda: local.list_queue(address_file), 1, None, once=True))
+
+    assert jobs_of(source.batches)["5.0"].user == "alice"
 
 
 @pytest.fixture
