@@ -55,6 +55,20 @@ class Config(Struct, forbid_unknown_fields=True, kw_only=True):
     def zone(self) -> tzinfo | None:
         return zone_named(self.timezone) if self.timezone else None
 
+    @property
+    def embedded_ledger(self) -> Path:
+        return self.data / "clickhouse"
+
+    @property
+    def sources_lock(self) -> Path:
+        """Held by the one process that follows the sources and writes their positions."""
+        return self.data / "sources-in-use.lock"
+
+    @property
+    def has_ledger(self) -> bool:
+        """False on a host that only sends facts to Kafka."""
+        return bool(self.clickhouse or not self.kafka or self.embedded_ledger.is_dir())
+
 
 def load_config(path: Path | None, data: Path | None = None) -> Config:
     config = Config() if path is None else _read(path)

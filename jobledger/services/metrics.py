@@ -15,14 +15,15 @@ def run(session: Session, stop: threading.Event, once: bool) -> None:
     if config.metrics is None or once:
         return
     from jobledger import metrics
-    from jobledger.monitoring import LedgerGauges, has_ledger, listening
+    from jobledger.operations.gauges import LedgerGauges
+    from jobledger.operations.probes import listening
 
     if config.kafka:
         metrics.expect("kafka")
     gauges = LedgerGauges(session.ledger, [source.name for source in config.sources])
     with listening(config.metrics.listen, gauges):
         while not stop.is_set():
-            if has_ledger(config):
+            if config.has_ledger:
                 # Whoever writes to the ledger logs the outage; the last reading grows stale.
                 with suppress(LedgerError):
                     gauges.refresh()

@@ -5,11 +5,10 @@ import asyncio
 from contextlib import suppress
 
 from aiohttp import web
-from prometheus_client import CONTENT_TYPE_LATEST, Metric, generate_latest
-from prometheus_client.registry import Collector
+from prometheus_client import CONTENT_TYPE_LATEST
 
-from jobledger.metrics import REGISTRY, problems
-from jobledger.monitoring import LedgerGauges
+from jobledger.metrics import problems
+from jobledger.operations.gauges import LedgerGauges, metrics_page
 from jobledger.schemas.errors import UnavailableError
 from jobledger.session import Session
 
@@ -22,7 +21,7 @@ async def ready(request: web.Request) -> web.Response:
     return web.Response(text="not ready\n", status=503) if problems() else await alive(request)
 
 
-class Metrics(Collector):
+class Metrics:
     def __init__(self, session: Session) -> None:
         self._gauges = LedgerGauges(session.ledger, [it.name for it in session.config.sources])
 
@@ -30,9 +29,4 @@ class Metrics(Collector):
         with suppress(UnavailableError):  # the process's own metrics tell of the outage
             await asyncio.to_thread(self._gauges.refresh)
         headers = {"Content-Type": CONTENT_TYPE_LATEST}
-        return web.Response(body=generate_latest(self), headers=headers)
-
-    def collect(self) -> list[Metric]:
-        """Each once: the `[metrics]` listener registers the ledger's gauges too."""
-        families = (*REGISTRY.collect(), *self._gauges.collect())
-        return list({family.name: family for family in families}.values())
+        return web.Response(body=metrics_page(self._gauges), headers=headers)

@@ -4,8 +4,8 @@ import zipfile
 
 import pytest
 
-from jobledger import backups
 from jobledger.config import Config
+from jobledger.operations import backups
 from jobledger.schemas.batch import Coverage, Gap, Reject
 from jobledger.schemas.errors import LedgerError, UnavailableError
 from jobledger.session import Session

@@ -14,7 +14,7 @@ from jobledger.connectors.slurm import checks as slurm_checks
 from jobledger.connectors.slurm import hook
 from jobledger.connectors.slurm.settings import JobcompKafka
 from jobledger.connectors.slurm.settings import Settings as SlurmSettings
-from jobledger.doctor import examine
+from jobledger.operations.doctor import examine
 from tests.support.azure_batch import AzureBatch, Job, Pool
 from tests.support.cli import DATA
 from tests.support.hpc_pack import HpcPack

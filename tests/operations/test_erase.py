@@ -1,9 +1,9 @@
 import orjson
 import pytest
 
-from jobledger.erasing import erase
 from jobledger.feeds.reader import open_feed
 from jobledger.maintenance import forget
+from jobledger.operations.erasing import erase
 from jobledger.schemas import facts
 from jobledger.schemas.batch import Reject
 from jobledger.schemas.errors import UsageError

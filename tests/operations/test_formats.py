@@ -3,8 +3,8 @@ import tarfile
 
 import pytest
 
-from jobledger.backups import restore
 from jobledger.config import Config
+from jobledger.operations.backups import restore
 from jobledger.schemas.errors import LedgerError
 from jobledger.session import Session
 from jobledger.statefiles import read_state

@@ -7,7 +7,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from jobledger.local_kafka import free_port
 from jobledger.metrics import REGISTRY
-from jobledger.monitoring import LedgerGauges
+from jobledger.operations.gauges import LedgerGauges
 from jobledger.schemas.batch import Coverage, Gap, Reject
 from tests.operations.sample import HOUR, T0, batch, job
 from tests.support.cli import DATA, wait_for

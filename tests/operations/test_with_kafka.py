@@ -1,9 +1,9 @@
 import io
 
-from jobledger.backups import back_up, restore
 from jobledger.config import load_config
-from jobledger.doctor import examine
-from jobledger.erasing import erase
+from jobledger.operations.backups import back_up, restore
+from jobledger.operations.doctor import examine
+from jobledger.operations.erasing import erase
 from jobledger.session import Session
 from tests.operations.sample import batch, job
 from tests.support.cli import wait_for

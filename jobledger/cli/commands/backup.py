@@ -17,12 +17,12 @@ def command(config: "Config", file: Path) -> None:
     import os
     from contextlib import suppress
 
-    from jobledger.backups import back_up
+    from jobledger.operations.backups import back_up
     from jobledger.session import Session
 
     if file.exists():
         raise click.UsageError(f"{file} exists: give a new name, so that a failure costs no backup")
-    if not (config.clickhouse or (config.data / "clickhouse").is_dir()):
+    if not (config.clickhouse or config.embedded_ledger.is_dir()):
         raise click.UsageError(f"there is no ledger in {config.data}")
     # Opened before the session, in which root becomes the data folder's owner.
     with file.open("xb") as target:

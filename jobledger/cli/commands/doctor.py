@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 @with_config
 def command(config: "Config") -> None:
     """Check every connection and scheduler setting, and print what to change."""
-    from jobledger.doctor import examine
+    from jobledger.operations.doctor import examine
     from jobledger.schemas.errors import LedgerError
     from jobledger.session import Session
     from jobledger.tables import harmless

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 @with_config
 def command(config: "Config", user: str, pseudonym: str, source: str) -> None:
     """Remove a user's name, and the names of their jobs, for good. Their usage stays."""
-    from jobledger.erasing import erase
+    from jobledger.operations.erasing import erase
     from jobledger.session import Session
 
     with Session(config) as session:

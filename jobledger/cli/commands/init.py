@@ -17,7 +17,7 @@ def command(data: Path | None, config_file: Path | None) -> None:
     from tzlocal import get_localzone_name
 
     from jobledger.config import default_data_folder
-    from jobledger.first_config import config_text, detect_sources
+    from jobledger.operations.first_config import config_text, detect_sources
 
     path = config_file or (SYSTEM_CONFIG if os.geteuid() == 0 else Path("jobledger.toml"))
     if path.exists():

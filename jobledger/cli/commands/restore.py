@@ -13,13 +13,13 @@ if TYPE_CHECKING:
 @with_config
 def command(config: "Config", file: BinaryIO) -> None:
     """Load a backup into an empty ledger, embedded or on a server."""
-    from jobledger.backups import restore
+    from jobledger.operations.backups import restore
     from jobledger.schemas.errors import LedgerError
     from jobledger.session import Session
     from jobledger.store.sharing import try_lock
 
     with Session(config) as session:
-        if try_lock(config.data / "sources-in-use.lock") is None:
+        if try_lock(config.sources_lock) is None:
             raise LedgerError(
                 f"stop the jobledger that is reading sources into {config.data} first"
             )

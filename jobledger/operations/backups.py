@@ -10,11 +10,10 @@ from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
 
 import msgspec
 
+from jobledger import statefiles
 from jobledger.schemas.errors import LedgerError
 from jobledger.schemas.times import iso, now_ms
 from jobledger.session import Session
-from jobledger.statefiles import read_state as read_state_file
-from jobledger.statefiles import write_state as write_state_file
 from jobledger.store.ledger import Ledger, literal
 from jobledger.store.migrations import read_state, write_state
 
@@ -49,9 +48,14 @@ def back_up(session: Session, target: BinaryIO) -> Manifest:
     # Positions come first: what they have passed is stored, or in Kafka, by then.
     files = [*data.glob("*.json"), *data.glob("positions/*.json")]
     manifest = Manifest(
-        FORMAT, secrets.token_hex(8), version("jobledger"), iso(now_ms()),
-        _migrations(ledger), [], {str(it.relative_to(data)): read_state_file(it) for it in files},
-    )  # fmt: skip
+        format=FORMAT,
+        id=secrets.token_hex(8),
+        release=version("jobledger"),
+        made_at=iso(now_ms()),
+        migrations=_migrations(ledger),
+        pieces=[],
+        state_files={str(it.relative_to(data)): statefiles.read_state(it) for it in files},
+    )
     if not session.settle():
         raise LedgerError("Kafka holds facts that no worker is storing: start one, then back up")
     with ZipFile(target, "w", ZIP_DEFLATED, compresslevel=1) as archive:
@@ -81,7 +85,7 @@ def restore(session: Session, source: BinaryIO) -> Manifest:
     except (BadZipFile, KeyError, EOFError, zlib.error, msgspec.DecodeError) as error:
         raise LedgerError(f"this is not a whole jobledger backup: {error}") from None
     for name, state in manifest.state_files.items():
-        write_state_file(session.config.data / name, state)
+        statefiles.write_state(session.config.data / name, state)
     write_state(ledger.engine, {UNFINISHED_RESTORE: ""})
     return manifest
 

@@ -10,9 +10,8 @@ from typing import Final, TypeAlias
 
 from msgspec import Struct
 
-from jobledger.backups import UNFINISHED_RESTORE
 from jobledger.connectors.base import Context, SourceSettings, sibling_module
-from jobledger.monitoring import has_ledger
+from jobledger.operations.backups import UNFINISHED_RESTORE
 from jobledger.schemas.errors import LedgerError
 from jobledger.schemas.findings import Finding, failed, ok, warning
 from jobledger.session import Session
@@ -20,7 +19,7 @@ from jobledger.store.migrations import read_state
 
 Check: TypeAlias = Callable[[], Iterator[Finding]]
 
-_SECRET_FILES: Final = ("password_file", "key_file", "token_file", "secret_file")
+_SECRET_FILES: Final = ("password_file", "key_file", "token_file")
 _LOW_SPACE: Final = 1 << 30
 
 
@@ -37,7 +36,7 @@ def examine(session: Session) -> Iterator[tuple[str, Finding]]:
             checks.append((name, partial(_secret_files, section)))
     if config.kafka:
         checks.append(("kafka", partial(_kafka, session)))
-    if has_ledger(config):
+    if config.has_ledger:
         checks.append(("ledger", partial(_ledger, session)))
     for source in config.sources:
         checks.append((source.name, partial(_secret_files, source)))

@@ -1,0 +1,1 @@
+"""Looking after a ledger: setting it up, watching it, backing it up, and deleting from it."""
