@@ -11,8 +11,8 @@ from typing import Any, Final
 import orjson
 
 from jobledger.activity import activity
+from jobledger.feeds.news import heartbeats_matter, latest_blocks
 from jobledger.feeds.stored import relay
-from jobledger.schemas.records import FOREVER
 from jobledger.session import Session
 from jobledger.store.sharing import try_lock
 
@@ -56,13 +56,9 @@ class Pace:
         self._due = ended + max(self._session.config.feeds.every_seconds, earned)
 
     def _store_mark(self) -> object:
-        """Inserts raise a table's block number. A heartbeat matters only to open jobs."""
-        return self._session.ledger.rows(f"""
-            SELECT table, max(greatest(max_block_number, data_version)) FROM system.parts
-            WHERE database = currentDatabase() AND active AND (table = 'ledger' OR (
-                table = 'heartbeats'
-                AND EXISTS (SELECT 1 FROM ledger FINAL WHERE last_at = {FOREVER})))
-            GROUP BY table ORDER BY table""")
+        ledger = self._session.ledger
+        blocks = latest_blocks(ledger)
+        return blocks.get("ledger"), blocks.get("heartbeats") if heartbeats_matter(ledger) else None
 
 
 def keep_publishing(

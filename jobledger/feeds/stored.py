@@ -107,9 +107,6 @@ class StoreReader:
             else:
                 return []
 
-    def close(self) -> None:
-        pass
-
     def _messages(self, where: str) -> list[tuple[int, dict[str, Any]]]:
         if self._feed == "jobs":
             return [

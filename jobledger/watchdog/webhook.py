@@ -2,15 +2,20 @@
 
 import html
 import logging
+import threading
+from contextlib import suppress
+from functools import partial
 from hashlib import sha256
 from typing import Any, Final
 
 import requests
 
 from jobledger.config.watchdog import WatchdogSettings
+from jobledger.feeds.stored import relay
 from jobledger.schemas.endpoints import check_endpoint
 from jobledger.schemas.errors import UnavailableError, UsageError
 from jobledger.schemas.secrets import read_secret
+from jobledger.store.ledger import Ledger
 
 log = logging.getLogger(__name__)
 
@@ -19,7 +24,36 @@ _TIMEOUT: Final = 10
 _REFUSED_FOR_GOOD: Final = (400, 409, 413, 422)
 
 
-def webhook_address(settings: WatchdogSettings) -> str | None:
+class _StoppingError(Exception):
+    pass
+
+
+class Webhook:
+    def __init__(self, settings: WatchdogSettings, stop: threading.Event) -> None:
+        self._address, self._stop = _address_of(settings), stop
+        self._is_failing = False
+
+    def catch_up(self, ledger: Ledger) -> None:
+        """Posts the alerts that it has not had. An outage is logged once, and they wait."""
+        if self._address is None:
+            return
+        deliver = partial(self._deliver, self._address)
+        try:
+            with suppress(_StoppingError):
+                relay(ledger, "alerts", "the webhook", deliver, at_a_time=1)
+            self._is_failing = False
+        except UnavailableError as error:
+            if not self._is_failing:
+                log.warning("Alerts are kept for later: %s", error)
+            self._is_failing = True
+
+    def _deliver(self, address: str, alerts: list[dict[str, Any]]) -> None:
+        if self._stop.is_set():
+            raise _StoppingError
+        _post(address, alerts[0])
+
+
+def _address_of(settings: WatchdogSettings) -> str | None:
     secret = read_secret("webhook", settings.webhook_file, settings.webhook_env)
     try:
         if secret:
@@ -29,7 +63,7 @@ def webhook_address(settings: WatchdogSettings) -> str | None:
     return secret or settings.webhook
 
 
-def post(address: str, alert: dict[str, Any]) -> None:
+def _post(address: str, alert: dict[str, Any]) -> None:
     # Chat services show `text`, and take <...> in it for links and mentions.
     body = alert | {"text": html.escape(alert["text"], quote=False)}
     headers = {"Idempotency-Key": sha256(alert["key"].encode()).hexdigest()}

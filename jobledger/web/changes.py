@@ -10,7 +10,7 @@ from math import inf
 from time import monotonic
 from typing import Any, Final, TypeVar, cast
 
-from jobledger.schemas.records import FOREVER
+from jobledger.feeds.news import heartbeats_matter, latest_blocks
 from jobledger.store.ledger import Ledger
 from jobledger.web.sources import covered_to
 
@@ -80,21 +80,13 @@ class Changes:
             self._looked = monotonic()
 
     def _look(self, now: float) -> str:
-        """Every insert and deletion raises a table's block number. Merges do not."""
-        blocks = dict(
-            self._ledger.rows("""
-                SELECT table, max(greatest(max_block_number, data_version)) FROM system.parts
-                WHERE database = currentDatabase() AND active GROUP BY table""")
-        )
+        blocks = latest_blocks(self._ledger)
         written = tuple(blocks.get(table, 0) for table in ("ledger", "gap_rows", "reject_rows"))
         heartbeats = blocks.get("heartbeats", 0)
         is_due = written != self._written or now - self._heard >= HEARTBEAT_SECONDS
         if heartbeats != self._heartbeats and is_due:
             self._covered = covered_to(self._ledger)
-            # A heartbeat changes a report only by extending an open job.
-            if written != self._written or self._ledger.rows(
-                f"SELECT 1 FROM ledger FINAL WHERE last_at = {FOREVER} LIMIT 1"
-            ):
+            if written != self._written or heartbeats_matter(self._ledger):
                 self._counted_heartbeats = heartbeats
             self._heartbeats, self._heard = heartbeats, now
         self._written = written

@@ -16,15 +16,16 @@ def command(config: "Config", listen: str | None) -> None:
     import signal
     import threading
 
-    from msgspec.structs import astuple
+    from msgspec.structs import asdict
 
     from jobledger.config.web import WebSettings
     from jobledger.session import Session
     from jobledger.web.server import listening
 
-    settings = config.web or WebSettings()
+    keys = asdict(config.web or WebSettings())
+    keys["listen"] = listen or keys["listen"]
     try:
-        settings = WebSettings(listen or settings.listen, *astuple(settings)[1:])
+        settings = WebSettings(**keys)
     except ValueError as error:
         raise click.BadParameter(str(error), param_hint="--listen") from None
     stop = threading.Event()
