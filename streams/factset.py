@@ -23,9 +23,12 @@ def _unknown_first(fact: Fact) -> list[tuple[int, Any]]:
 def merge(known: list[Fact], new: list[Fact]) -> tuple[list[Fact], int]:
     """The union in order, with only the latest sample of each slot; and its weight."""
     facts = in_order(dict.fromkeys(known + new))  # unlike a set, it stays nearly sorted
-    samples = [fact for fact in facts if fact[2] >= FIRST_SAMPLE]
-    if not samples:
+    for fact in facts:
+        if fact[2] >= FIRST_SAMPLE:
+            break
+    else:
         return facts, len(facts)
+    samples = [fact for fact in facts if fact[2] >= FIRST_SAMPLE]
     latest = {fact[2:4]: fact for fact in samples}
     if len(latest) < len(samples):
         facts = [fact for fact in facts if fact[2] < FIRST_SAMPLE or latest[fact[2:4]] is fact]

@@ -102,8 +102,10 @@ def entry_of(
     first_at, last_at = (facts[0][0], facts[-1][0]) if facts else (0, 0)
     has_ended = kind == "job"
     if jobs:
-        first_at = min(first_at, spans[0].started_at)
-        last_at = max(last_at, jobs[-1].observed_at)
+        if spans[0].started_at < first_at:
+            first_at = spans[0].started_at
+        if jobs[-1].observed_at > last_at:
+            last_at = jobs[-1].observed_at
         if jobs[-1].open_phase:
             last_at = FOREVER
             has_ended = (

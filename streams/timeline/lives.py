@@ -1,6 +1,7 @@
 """Separates the uses of an id, and follows each job's events into attempts."""
 
 from bisect import bisect_right
+from itertools import takewhile
 from typing import Final
 
 from jobledger.schemas.facts import (
@@ -65,9 +66,8 @@ def read_lives(facts: list[Fact]) -> list[Life]:
         if kind <= EXECUTING:
             if kind == EITHER:
                 return read_lives(settle_repeated_hour(facts))
-            if (life.last_submit or life.finish or life.attempts or life.reports) and (
-                _begins_another_job(life, fact, facts)
-            ):
+            has_begun = kind == SUBMITTED and (life.last_submit or life.attempts or life.reports)
+            if (has_begun or life.finish) and _begins_another_job(life, fact, facts):
                 life.superseded_at = at
                 life = Life(at, at, [], [], [], [])
                 lives.append(life)
@@ -84,7 +84,8 @@ def read_lives(facts: list[Fact]) -> list[Life]:
                 life.descriptions.append(fact)
             elif kind == RUN:
                 life.reports.append(fact)
-                _reopen(life)
+                if life.finish:
+                    _reopen(life)
             elif kind == ELIGIBLE:
                 life.changes.append((at, BECAME_ELIGIBLE if fact[3] else NOT_YET_ELIGIBLE))
             elif kind == RELEASED:
@@ -140,7 +141,9 @@ def _begins_another_job(life: Life, fact: Fact, facts: list[Fact]) -> bool:
     if previous and previous[0] == at:
         return False
     if basis >= PER_ATTEMPT:
-        return (at, fact[1], SUBMITTED, REQUEUED) not in facts and not _follows_attempt(life, at)
+        if basis == REQUEUED or _follows_attempt(life, at):
+            return False
+        return (at, fact[1], SUBMITTED, REQUEUED) not in facts
     if previous is None or previous[3] == basis:
         return True
     has_begun = bool(finish or life.attempts or life.reports)
@@ -151,13 +154,18 @@ def _begins_another_job(life: Life, fact: Fact, facts: list[Fact]) -> bool:
 def _follows_attempt(life: Life, at: int) -> bool:
     if not life.reports:
         return False
-    last_start = life.reports[-1][0]
-    ends = [report[4:6] for report in life.reports if report[0] == last_start and report[4]]
+    ends = _ends_of_last_run(life)
     if not ends:
         return life.finish is None
     return any(
         at - end <= (REQUEUE_DELAY if outcome in INTERRUPTIONS else SLACK) for end, outcome in ends
     )
+
+
+def _ends_of_last_run(life: Life) -> list[tuple[int, str]]:
+    """When and how, by each report that knows."""
+    reports = takewhile(lambda it: it[0] == life.reports[-1][0], reversed(life.reports))
+    return [(report[4], report[5]) for report in reports if report[4]]
 
 
 def _submit(life: Life, fact: Fact) -> None:
@@ -166,7 +174,7 @@ def _submit(life: Life, fact: Fact) -> None:
         life.submitted = at
     elif fact[3] >= PER_ATTEMPT and previous and previous[0] != at:
         life.finish = None
-        ended = max((report[4] or 0 for report in life.reports), default=0)
+        ended = max((end for end, _ in _ends_of_last_run(life)), default=0)
         if 0 < ended < at and (not life.changes or life.changes[-1][0] <= ended):
             life.changes.append((ended, "ineligible"))
         life.changes.append((at, "queued"))

@@ -33,12 +33,14 @@ def measure(key_id: str, life: Life, number: int, runs: list[Run], spans: list[S
     if attempts:
         _fill_sizes(job, attempts, nodes)
         last = attempts[-1]
-        job.observed_at = max(life.observed, last.alive, last.latest_end)
+        if last.alive > life.observed or last.latest_end > life.observed:
+            job.observed_at = max(last.alive, last.latest_end)
         job.runs = len(attempts) + life.unlisted_runs
     if life.finish is not None:
-        job.state, job.exit_code = life.finish[3:5]
-        job.ended_at = max(life.finish[0], attempts[-1].latest_end) if attempts else life.finish[0]
-        job.observed_at = job.ended_at
+        ended_at, _, _, job.state, job.exit_code, _, _ = life.finish
+        if attempts and last.latest_end > ended_at:
+            ended_at = last.latest_end
+        job.observed_at = job.ended_at = ended_at
     if life.totals is not None:
         job.reported_wall, job.reported_core_time = life.totals[5:7]
     else:
@@ -88,13 +90,10 @@ def _description(descriptions: list[Fact]) -> Fact:
 
 
 def _fill_sizes(job: Job, attempts: list[Attempt], nodes: int | None) -> None:
-    """A run with no recorded allocation is as large as the job's request, or its other runs."""
     for attempt in attempts:
         if attempt.cores is None:
-            sized = job if job.cores is not None else _nearest_sized(attempts, attempt)
-            if sized is not None:
-                attempt.cores = sized.cores
-                attempt.gpus = sized.gpus if attempt.gpus is None else attempt.gpus
+            _size_unsized(job, attempts)
+            break
     if nodes:
         for attempt in attempts:
             attempt.cores = attempt.cores and attempt.cores * nodes
@@ -112,14 +111,15 @@ def _fill_sizes(job: Job, attempts: list[Attempt], nodes: int | None) -> None:
         job.memory_requested_mb = last.memory_mb
 
 
-def _nearest_sized(attempts: list[Attempt], unsized: Attempt) -> Attempt | None:
-    nearest = None
+def _size_unsized(job: Job, attempts: list[Attempt]) -> None:
+    """A run with no recorded allocation is as large as the job's request, or its other runs."""
+    nearest = next((attempt for attempt in attempts if attempt.cores is not None), None)
     for attempt in attempts:
         if attempt.cores is not None:
-            if nearest is not None and attempt.start > unsized.start:
-                break
             nearest = attempt
-    return nearest
+        elif sized := nearest if job.cores is None else job:
+            attempt.cores = sized.cores
+            attempt.gpus = sized.gpus if attempt.gpus is None else attempt.gpus
 
 
 def _add_waiting(

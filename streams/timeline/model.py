@@ -90,8 +90,8 @@ class Life(Struct, gc=False):
         attempts = self.attempts
         if not attempts:
             return
-        for index in range(len(attempts) - 1):
-            attempt, next_start = attempts[index], attempts[index + 1].start
+        for index in range(1, len(attempts)):
+            attempt, next_start = attempts[index - 1], attempts[index].start
             if attempt.end is None:
                 attempt.lose(next_start)
             # One job never holds two runs at once.

@@ -15,10 +15,12 @@ def add_reports(life: Life) -> None:
     reports = life.reports
     if len(reports) > 1:
         reports = _one_per_run(reports)
-    reported = [_attempt_of(report) for report in reports]
+    reported = list(map(_attempt_of, reports))
     for attempt in reported:
         if attempt.suspension_is_free and attempt.end is not None:
-            wall = max(0, attempt.end - attempt.start - attempt.untimed_suspension)
+            wall = attempt.end - attempt.start
+            if attempt.untimed_suspension:
+                wall = max(0, wall - attempt.untimed_suspension)
             life.reported_wall = (life.reported_wall or 0) + wall
             life.reported_core_time = (life.reported_core_time or 0) + wall * (attempt.cores or 0)
     if life.attempts:
@@ -64,17 +66,18 @@ def _attempt_of(report: Fact) -> Attempt:
         marks = [(start, "staging_in"), (executed_at, "executing")]
     if output_at is not None and output_at >= marks[-1][0]:
         marks.append((output_at, "staging_out"))
-    attempt = Attempt(
-        start, max(start, executed_at or 0, alive or 0), marks, "report",
-        executed_at=executed_at, host=host, cores=cores, gpus=gpus, memory_mb=memory_mb,
-        billing=billing, memory_used_mb=memory_used_mb, cpu=cpu, cpu_user=cpu_user,
-        cpu_system=cpu_system, untimed_suspension=suspended or 0, suspension_is_free=bool(is_free),
-        latest_end=over_by or 0,
-    )  # fmt: skip
+    attempt = Attempt(start, start, marks, "report")
+    attempt.executed_at, attempt.host, attempt.billing = executed_at, host, billing
+    attempt.cores, attempt.gpus, attempt.memory_mb = cores, gpus, memory_mb
+    attempt.cpu, attempt.cpu_user, attempt.cpu_system = cpu, cpu_user, cpu_system
+    attempt.memory_used_mb = memory_used_mb
+    attempt.untimed_suspension, attempt.suspension_is_free = suspended or 0, is_free or False
     if cpu is None:
         attempt.note_cpu(cpu_user, cpu_system)
-    if end is not None:
-        attempt.close(max(start, end), outcome or "unknown")
+    if end is None:
+        attempt.alive, attempt.latest_end = max(start, executed_at or 0, alive or 0), over_by or 0
+    else:
+        attempt.close(end if end > start else start, outcome or "unknown")
     return attempt
 
 

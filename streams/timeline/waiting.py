@@ -10,7 +10,9 @@ def waiting_phases(life: Life, start: int, end: int) -> list[tuple[int, str]]:
     """When each phase began, from `start` up to and including `end`."""
     marks = [(start, "queued")]
     was_held = False
-    for at, change in life.changes[bisect_left(life.changes, (start,)) :]:
+    changes = life.changes
+    for index in range(bisect_left(changes, (start,)), len(changes)):
+        at, change = changes[index]
         if at > end:
             break
         current = phase = marks[-1][1]
