@@ -18,11 +18,10 @@ from jobledger.schemas import facts
 from jobledger.schemas.batch import Batch, Coverage, Gap
 from jobledger.schemas.errors import LedgerError, UnavailableError
 from jobledger.schemas.facts import Fact
+from jobledger.schemas.times import DAY, HOUR
 
 # A change is looked for this long after the time that it is stamped with.
 OVERLAP: Final = 60_000
-HOUR: Final = 3_600_000
-DAY: Final = 24 * HOUR
 STREAM: Final = "tasks"
 _RECORDS_PER_BATCH: Final = 25_000
 # With this many jobsets failing in one poll, the service is down: the rest are not tried.

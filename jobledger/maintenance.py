@@ -11,6 +11,7 @@ from jobledger.schemas.records import FOREVER
 from jobledger.session import Session
 from jobledger.store.ledger import StoredKey
 from jobledger.store.migrations import read_state, write_state
+from jobledger.streams.factset import REVISIONS
 from jobledger.streams.timeline import REVISION
 
 log = logging.getLogger(__name__)
@@ -64,7 +65,7 @@ def rederive_if_revised(session: Session) -> None:
         raise LedgerError("this store was written by a newer jobledger: upgrade to write to it")
     if stored == REVISION:
         return
-    for page in ledger.pages(f"version % 256 < {REVISION}"):
+    for page in ledger.pages(f"version % {REVISIONS} < {REVISION}"):
         log.info("Applying revised rules to %d keys of %s", len(page), page[0].source)
         session.send([batch_for(page, {key.id: [] for key in page})])
     write_state(ledger.engine, {"revision": str(REVISION)})

@@ -4,7 +4,6 @@ import logging
 import threading
 from collections.abc import Callable
 from typing import Final
-from urllib.parse import quote
 
 from jobledger.connectors.base import Context, SourceSettings, Stream, sibling_module
 from jobledger.metrics import StreamMetrics
@@ -13,7 +12,7 @@ from jobledger.retrying import OUTAGES, Retrier
 from jobledger.schemas.batch import Batch
 from jobledger.schemas.errors import LedgerError
 from jobledger.session import Session
-from jobledger.statefiles import read_state, write_state
+from jobledger.statefiles import position_file, read_state, write_state
 
 log = logging.getLogger(__name__)
 
@@ -28,8 +27,7 @@ class Poller:
         self.failure: str | None = None
         self.records = self.rejects = self.gaps = 0
         self._session, self._names, self._stream, self._once = session, names, stream, once
-        file_name = f"{quote(source, safe='')}+{quote(stream.name, safe='')}.json"
-        self._position_file = session.config.data / "positions" / file_name
+        self._position_file = position_file(session.config.data, source, stream.name)
         self._position = read_state(self._position_file)
         self._metrics = StreamMetrics(source, stream.name)
         self._said: set[str] = set()

@@ -112,7 +112,7 @@ class Runtime:
 
     def _pollers(self) -> list[Poller]:
         config = self._session.config
-        if config.sources and try_lock(config.data / "sources-in-use.lock") is None:
+        if config.sources and try_lock(config.sources_lock) is None:
             raise LedgerError(f"another jobledger is already reading sources into {config.data}")
         return pollers_of(self._session, once=self._once)
 

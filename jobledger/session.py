@@ -90,7 +90,7 @@ class Session:
         with self._opening:
             if self._clickhouse is None:
                 server = self.config.clickhouse
-                folder = self.config.data / "clickhouse"
+                folder = self.config.embedded_ledger
                 opened = engine.server(server) if server else engine.embedded(folder)
                 migrate(opened)
                 self._clickhouse = opened

@@ -3,12 +3,21 @@
 import os
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import orjson
 
 from jobledger.schemas.errors import LedgerError
 
 FORMAT = 1
+
+
+def position_file(data: Path, source: str, stream: str) -> Path:
+    return data / "positions" / f"{quote(source, safe='')}+{quote(stream, safe='')}.json"
+
+
+def position_files(data: Path, source: str) -> list[Path]:
+    return sorted((data / "positions").glob(f"{quote(source, safe='')}+*.json"))
 
 
 def read_state(path: Path) -> dict[str, Any]:

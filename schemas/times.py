@@ -7,6 +7,10 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from jobledger.schemas.errors import UsageError
 
+# In milliseconds, like every time and duration in facts and rows.
+HOUR: Final = 3_600_000
+DAY: Final = 24 * HOUR
+
 _EPOCH: Final = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND: Final = timedelta(milliseconds=1)
 

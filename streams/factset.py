@@ -7,6 +7,9 @@ from jobledger.schemas.facts import FIRST_SAMPLE, Fact
 
 _WEIGHT_BITS: Final = 36
 _REVISION_BITS: Final = 8
+REVISIONS: Final = 1 << _REVISION_BITS
+# More than the samples of one second that a later sample can replace.
+_WEIGHT_OF_A_SECOND: Final = 16
 
 
 def in_order(facts: Iterable[Fact]) -> list[Fact]:
@@ -21,18 +24,17 @@ def _unknown_first(fact: Fact) -> list[tuple[int, Any]]:
 
 
 def merge(known: list[Fact], new: list[Fact]) -> tuple[list[Fact], int]:
-    """The union in order, with only the latest sample of each slot; and its weight."""
+    """The union in order, with only the latest second of each slot of samples; and its weight."""
     facts = in_order(dict.fromkeys(known + new))  # unlike a set, it stays nearly sorted
     for fact in facts:
         if fact[2] >= FIRST_SAMPLE:
             break
     else:
         return facts, len(facts)
-    samples = [fact for fact in facts if fact[2] >= FIRST_SAMPLE]
-    latest = {fact[2:4]: fact for fact in samples}
-    if len(latest) < len(samples):
-        facts = [fact for fact in facts if fact[2] < FIRST_SAMPLE or latest[fact[2:4]] is fact]
-    return facts, len(facts) + sum(max(0, fact[0] - fact[3]) // 1000 for fact in latest.values())
+    latest = {fact[2:4]: fact[0] // 1000 for fact in facts if fact[2] >= FIRST_SAMPLE}
+    facts = [it for it in facts if it[2] < FIRST_SAMPLE or it[0] // 1000 == latest[it[2:4]]]
+    seconds = sum(max(0, second - since // 1000) for (_, since), second in latest.items())
+    return facts, len(facts) + seconds * _WEIGHT_OF_A_SECOND
 
 
 def version_of(generation: int, weight: int, revision: int) -> int:
@@ -43,7 +45,3 @@ def version_of(generation: int, weight: int, revision: int) -> int:
 
 def generation_of(version: int) -> int:
     return version >> (_WEIGHT_BITS + _REVISION_BITS)
-
-
-def revision_of(version: int) -> int:
-    return version & ((1 << _REVISION_BITS) - 1)

@@ -184,9 +184,10 @@ class Pool:
             sent = f"\t{rng.randrange(10**8)}  -  Run Bytes Sent By Job\n"
             sent += f"\t{rng.randrange(10**9)}  -  Run Bytes Received By Job\n"
             run_usage = f"{cpu}Run Remote Usage\n{idle}Run Local Usage\n"
+            busy = user_cpu / executing
             table = (
                 "\tPartitionable Resources :    Usage  Request Allocated \n"
-                f"\t   Cpus                 : {user_cpu / executing:8.2f} {job.cores:8} {job.cores:9} \n"
+                f"\t   Cpus                 : {busy:8.2f} {job.cores:8} {job.cores:9} \n"
                 f"\t   Disk (KB)            : {rng.randrange(10**6):8}  1048576   1048576 \n"
                 f"\t   GPUs                 :          {job.gpus or '':8} {job.gpus:9} \n"
                 f"\t   Memory (MB)          : {used_mb:8} {memory:8} {memory:9} \n"

@@ -4,10 +4,10 @@ from typing import Final
 
 from jobledger.connectors.azure_batch import wire
 from jobledger.connectors.azure_batch.settings import Settings
-from jobledger.connectors.watching import HOUR, OVERLAP, Watch
+from jobledger.connectors.watching import OVERLAP, Watch
 from jobledger.schemas import facts
 from jobledger.schemas.facts import Fact
-from jobledger.schemas.times import to_ms
+from jobledger.schemas.times import HOUR, to_ms
 
 # Running tasks are listed this often, for their CPU time and to notice deletions.
 SAMPLE_INTERVAL: Final = 60_000

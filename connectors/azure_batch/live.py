@@ -16,17 +16,9 @@ from jobledger.connectors.azure_batch.sizes import Known, Sizes
 from jobledger.connectors.azure_batch.tasks import TaskReader
 from jobledger.connectors.base import Context, Stream
 from jobledger.connectors.remote import GoneError, Page
-from jobledger.connectors.watching import (
-    DAY,
-    OVERLAP,
-    Memory,
-    Outbox,
-    Output,
-    WatchingStream,
-    advanced,
-)
+from jobledger.connectors.watching import OVERLAP, Memory, Outbox, Output, WatchingStream, advanced
 from jobledger.schemas.errors import UnavailableError
-from jobledger.schemas.times import to_ms
+from jobledger.schemas.times import DAY, to_ms
 
 SCHEDULER: Final = "azure-batch"
 RETENTION: Final = 7 * DAY  # of completed tasks

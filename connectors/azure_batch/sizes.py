@@ -8,10 +8,9 @@ from msgspec import Struct
 
 from jobledger.connectors.azure_batch import wire
 from jobledger.connectors.azure_batch.settings import Settings
-from jobledger.connectors.watching import DAY
 from jobledger.schemas import facts
 from jobledger.schemas.facts import Fact
-from jobledger.schemas.times import to_ms
+from jobledger.schemas.times import DAY, to_ms
 
 MAX_UNSIZED: Final = 200_000
 # No task that is still listed can have run in a pool that has been gone for longer.

@@ -5,9 +5,10 @@ from typing import Final
 from jobledger.connectors.hpc_pack.client import Row
 from jobledger.connectors.hpc_pack.dates import DateFormat
 from jobledger.connectors.hpc_pack.soa import slot_of
-from jobledger.connectors.watching import HOUR, OVERLAP, Watch
+from jobledger.connectors.watching import OVERLAP, Watch
 from jobledger.schemas import facts
 from jobledger.schemas.facts import Fact
+from jobledger.schemas.times import HOUR
 
 _ENDS: Final = ("finished", "failed", "canceled")
 _AT_REST: Final = ("configuring", "submitted", "validating", "externalvalidation", "queued")
@@ -20,6 +21,7 @@ class JobWatch(Watch, kw_only=True):
     revision: int = 0  # of user and account, so that the latest wins
     counts_cores: bool = True  # its tasks ask for cores, not for sockets, nodes or GPUs
     is_soa: bool = False
+    expanded: set[str] = set()  # the master tasks of which an instance has been listed
     state: str = ""
     changed: int = 0
     ended: int | None = None

@@ -13,16 +13,10 @@ from jobledger.connectors.hpc_pack.settings import Settings
 from jobledger.connectors.hpc_pack.soa import counters_of
 from jobledger.connectors.hpc_pack.tasks import TaskReader
 from jobledger.connectors.remote import GoneError, Page, RefusedError
-from jobledger.connectors.watching import (
-    DAY,
-    Memory,
-    Outbox,
-    Output,
-    WatchingStream,
-    advanced,
-)
+from jobledger.connectors.watching import Memory, Outbox, Output, WatchingStream, advanced
 from jobledger.schemas.batch import Reject
 from jobledger.schemas.errors import UnavailableError
+from jobledger.schemas.times import DAY
 
 SCHEDULER: Final = "hpc-pack"
 
@@ -123,6 +117,8 @@ class _Poll:
                         f"GET /jobs/{watch.id}/tasks: {task.get('TaskId', '')[:40]}", error
                     )
             yield from outbox.flush_if_full()
+        for task in reader.lone_masters():
+            reader.read(task, is_lone=True)
         if watch.is_soa:
             counters = counters_of(self._client.custom_properties(watch.id))
             if reading := watch.reading(counters, now):

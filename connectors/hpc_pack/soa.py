@@ -2,7 +2,7 @@
 
 from typing import Final
 
-from jobledger.connectors.watching import DAY, HOUR
+from jobledger.schemas.times import DAY, HOUR
 
 _MINUTE: Final = 60_000
 _COUNTERS: Final = {

@@ -23,8 +23,14 @@ class TaskReader:
         self._watch, self._dates, self._outbox, self._now = watch, dates, outbox, now
         self.open_keys: set[str] = set()
         self.newest: int | None = None
+        self._masters: dict[str, Row] = {}
 
-    def read(self, task: Row) -> None:
+    def lone_masters(self) -> list[Row]:
+        """After the last page: masters that hold nodes, and of which no instance was ever listed.
+        The API promises to expand only sweeps, so these may be all that shows a service's time."""
+        return [task for it, task in self._masters.items() if it not in self._watch.expanded]
+
+    def read(self, task: Row, *, is_lone: bool = False) -> None:
         """Raises ValueError or KeyError, before it changes anything."""
         watch, task_id, state = self._watch, task["TaskId"], task["State"].lower()
         if state not in (*_ENDS, *_ON_A_NODE, *_WAITING):
@@ -38,9 +44,13 @@ class TaskReader:
         changed = changed or end or start or submitted or watch.created
         self.newest = max(self.newest or 0, changed)
         key = f"{task_id}@{watch.created}"
-        is_template = task.get("Type", "Basic").lower() != "basic" and task_id.count(".") < 2
-        is_unsubmitted = state == "configuring" and key not in watch.open
-        if is_template or is_unsubmitted:
+        if task_id.count(".") > 1:
+            watch.expanded.add(task_id.rpartition(".")[0])
+        elif task.get("Type", "Basic").lower() != "basic" and not is_lone:
+            if key in watch.open or (start is not None and "AllocatedNodes" in task):
+                self._masters[task_id] = task
+            return
+        if state == "configuring" and key not in watch.open:
             return
 
         # A requeue stamps the submit time anew, and is still the same task.

@@ -16,6 +16,7 @@ from jobledger.connectors.slurm import (
 )
 from jobledger.connectors.slurm.clock import Clock
 from jobledger.connectors.slurm.collector import Collector
+from jobledger.connectors.slurm.columns import layout_of_rows
 from jobledger.connectors.slurm.record import SCHEDULER, Record, sighting
 from jobledger.schemas import facts
 from jobledger.schemas.batch import Batch, Reject
@@ -92,7 +93,13 @@ def _reader_of(head: bytes, options: ReadOptions) -> Reader | None:
     if _COMPLETION.search(text):
         is_spread = re.match(r"\s*(\[\s*\{|\{\s*\n)", text)
         return _json_document if is_spread else _json_lines
-    return _sacct_text if options.columns and text.strip() else None
+    return _sacct_text if options.columns and _may_be_rows(text, options.columns) else None
+
+
+def _may_be_rows(text: str, columns: tuple[str, ...]) -> bool:
+    """Other files in a folder are skipped. Output of `sacct -P` is told that it does not fit."""
+    lines = text.strip().splitlines()[: sacct_text.HEADER_LINES + 1]
+    return bool(lines and ("|" in lines[0] or layout_of_rows(columns, lines)))
 
 
 def _spooled(file: InputFile, clock: Clock, options: ReadOptions) -> Items:

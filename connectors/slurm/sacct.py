@@ -1,10 +1,7 @@
 """What a record of `sacct` means, whether it came as text or as JSON."""
 
-from typing import Final
-
 from jobledger.connectors.slurm.record import OPEN_STATES, Record
-
-_HOUR: Final = 3_600_000
+from jobledger.schemas.times import HOUR
 
 
 def settle_times(record: Record, elapsed: int | None, suspended: int | None) -> Record:
@@ -26,8 +23,8 @@ def settle_times(record: Record, elapsed: int | None, suspended: int | None) -> 
     elif elapsed is not None:
         end = record.end or start + elapsed + (suspended or 0)
         # Clocks went back during the run, in a zone other than the one that was assumed.
-        if end + _HOUR == start + elapsed + (suspended or 0):
-            end += _HOUR
+        if end + HOUR == start + elapsed + (suspended or 0):
+            end += HOUR
         record.end, record.suspended = end, max(0, end - start - elapsed)
     elif record.end is None:
         raise ValueError("it has ended, but has neither End nor Elapsed")

@@ -5,7 +5,7 @@ from decimal import Decimal
 from functools import cache
 from typing import Final, NamedTuple
 
-from jobledger.reports.periods import HOUR
+from jobledger.schemas.times import HOUR
 
 _PRICE_PLACES: Final = 12
 

@@ -14,9 +14,9 @@ from jobledger.config import Config
 from jobledger.reports.completeness import missing_input
 from jobledger.reports.periods import Periods
 from jobledger.reports.question import Question
-from jobledger.retention import expired_before
 from jobledger.schemas.errors import LedgerError, UsageError
 from jobledger.schemas.times import iso, now_ms
+from jobledger.store.expiry import expired_before
 from jobledger.store.ledger import Ledger, Table
 
 COLUMNS: Final = [

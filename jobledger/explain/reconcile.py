@@ -4,8 +4,8 @@ from typing import Final
 
 from jobledger.explain.causes import CAUSES, LEDGER_CORE_TIME, jobs_with_cause
 from jobledger.reports.completeness import missing_input, unknown_size
-from jobledger.reports.periods import HOUR
 from jobledger.reports.question import Question
+from jobledger.schemas.times import HOUR
 from jobledger.store.ledger import Ledger, Table
 
 JOBS_NAMED: Final = 5

@@ -19,9 +19,9 @@ from jobledger.exports.apel_records import MonthRecords, Record, zeroed
 from jobledger.reports.completeness import missing_input
 from jobledger.reports.periods import data_range
 from jobledger.reports.question import Question
-from jobledger.retention import expired_before
 from jobledger.schemas.errors import UsageError
 from jobledger.schemas.times import now_ms
+from jobledger.store.expiry import expired_before
 from jobledger.store.ledger import Ledger, Table
 from jobledger.store.migrations import read_state, write_state
 

@@ -12,11 +12,11 @@ from jobledger.charging.months import Month, months_touching
 from jobledger.charging.rates import charge_settings, charges
 from jobledger.charging.statements import COLUMNS, beside_closed, closed_statements
 from jobledger.reports.completeness import missing_input
-from jobledger.reports.periods import HOUR, Periods, data_range
+from jobledger.reports.periods import Periods, data_range
 from jobledger.reports.question import Question
-from jobledger.retention import expired_before
 from jobledger.schemas.errors import UsageError
-from jobledger.schemas.times import iso
+from jobledger.schemas.times import HOUR, iso
+from jobledger.store.expiry import expired_before
 from jobledger.store.ledger import Ledger, Table
 
 _GROUPS: Final = ("project", "account", "source", "queue")

@@ -8,14 +8,13 @@ from collections.abc import Iterable
 from typing import Final, TypeAlias
 
 from jobledger.schemas.records import FOREVER
-from jobledger.schemas.times import now_ms
+from jobledger.schemas.times import DAY, now_ms
 from jobledger.store.ledger import Ledger
 from jobledger.streams.factset import version_of
 
 Range: TypeAlias = tuple[int, int]  # of interval numbers, the last one included
 _Line: TypeAlias = tuple[int, ...]  # a range, then what stands for its content
 
-DAY: Final = 86_400_000
 # Workers number their rows before they store them, each by its own clock.
 _LATEST_ARRIVAL_MS: Final = 120_000
 _MINUTE_US: Final = 60_000_000

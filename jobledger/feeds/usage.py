@@ -6,13 +6,13 @@ from typing import Any, Final
 import msgspec
 import orjson
 
-from jobledger.feeds.changes import DAY, Changes, Range, generations, merged
+from jobledger.feeds.changes import Changes, Range, generations, merged
 from jobledger.feeds.stored import Draft, append
 from jobledger.reports.periods import Periods
 from jobledger.reports.usage import usage
-from jobledger.retention import expired_before
 from jobledger.schemas.feed import USAGE_MEASURES
-from jobledger.schemas.times import iso, now_ms
+from jobledger.schemas.times import DAY, iso, now_ms
+from jobledger.store.expiry import expired_before
 from jobledger.store.ledger import Ledger, literal
 from jobledger.store.migrations import read_state, write_state
 

@@ -16,14 +16,14 @@ from zlib import crc32
 from jobledger.schemas.batch import Batch
 from jobledger.schemas.errors import UsageError
 from jobledger.schemas.facts import FINISHED, PER_ATTEMPT, SUBMITTED, Fact
+from jobledger.schemas.times import DAY, HOUR
 from jobledger.session import Session
 
 SAMPLE_SIZE: Final = 200
 _MAX_REMEMBERED: Final = 100_000
 _SLACK: Final = 5000
 _QUARTER_HOUR: Final = 900_000
-_DAY: Final = 86_400_000
-_WIDEST_ZONES: Final = 26 * 3_600_000
+_WIDEST_ZONES: Final = 26 * HOUR
 
 
 class Dates(NamedTuple):
@@ -97,8 +97,8 @@ def _dates(facts: list[Fact]) -> Dates:
 def _clock_error(difference: int) -> int | None:
     """The zone offset, or the whole years, that would explain it."""
     offset = round(difference / _QUARTER_HOUR) * _QUARTER_HOUR
-    years = round(offset / (365.25 * _DAY))
-    is_plausible = abs(offset - years * 365.25 * _DAY) <= _WIDEST_ZONES + _DAY * (years != 0)
+    years = round(offset / (365.25 * DAY))
+    is_plausible = abs(offset - years * 365.25 * DAY) <= _WIDEST_ZONES + DAY * (years != 0)
     return offset if is_plausible and abs(difference - offset) <= _SLACK else None
 
 

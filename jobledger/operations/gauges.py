@@ -7,8 +7,8 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from jobledger.metrics import REGISTRY
-from jobledger.retention import EXPIRED
 from jobledger.schemas.records import FOREVER
+from jobledger.store.expiry import EXPIRED
 from jobledger.store.ledger import Ledger
 
 # Name, meaning, and a query for a value per source.

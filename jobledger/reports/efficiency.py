@@ -3,9 +3,10 @@
 from typing import Final
 
 from jobledger.reports.completeness import missing_input, unknown_size
-from jobledger.reports.periods import HOUR, periods_of
+from jobledger.reports.periods import periods_of
 from jobledger.reports.question import Question
 from jobledger.reports.usage import HELD, JOB
+from jobledger.schemas.times import HOUR
 from jobledger.store.ledger import Ledger, Table
 
 # A run's CPU and memory have no timestamps, so they are spread over what was observed of it.

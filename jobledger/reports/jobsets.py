@@ -38,13 +38,13 @@ def report(ledger: Ledger, question: Question) -> Table:
             {chosen}
             ORDER BY {_IS_UNFINISHED} DESC, last_seen_at DESC, source, jobset_id {ending}""")
     else:
-        table = _sums(ledger, question, chosen, ending)
+        table = _sums(ledger, question, f"{chosen} AND {_FIRST_SEEN} >= {start}", ending)
     notes = missing_input(ledger, question) + unknown_size(sum(row.pop() for row in table.rows))
     return Table(table.columns[:-1], table.rows, notes)
 
 
 def _sums(ledger: Ledger, question: Question, chosen: str, ending: str) -> Table:
-    """A set counts whole, in the period in which it was submitted."""
+    """A set counts whole, in the period in which it was submitted, so that ranges add up."""
     periods = periods_of(ledger, question)
     groups = question.groups(default=(), allowed=_GROUPS)
     keys = ", ".join(["period_number", *groups])

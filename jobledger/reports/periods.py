@@ -7,11 +7,10 @@ from typing import Any, Final
 from jobledger.reports.question import Question
 from jobledger.schemas.errors import UsageError
 from jobledger.schemas.records import FOREVER
-from jobledger.schemas.times import from_ms, to_ms
+from jobledger.schemas.times import HOUR, from_ms, to_ms
 from jobledger.store.ledger import Ledger, Table
 
 MAX_PERIODS: Final = 50_000
-HOUR: Final = 3_600_000
 
 
 @dataclass(frozen=True)
@@ -103,6 +102,11 @@ def reach_by_source(ledger: Ledger) -> dict[str, tuple[int, int]]:
             FROM ledger FINAL WHERE last_at = {FOREVER} GROUP BY source)
         GROUP BY source""")
     return {source: (first, last) for source, first, last in rows}
+
+
+def covered_by_source(ledger: Ledger) -> dict[str, int]:
+    """Each source's latest heartbeat."""
+    return dict(ledger.rows("SELECT source, max(covered_to) FROM raw_coverage GROUP BY source"))
 
 
 def label(at: int, period: str, zone: tzinfo) -> str:

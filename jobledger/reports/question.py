@@ -141,4 +141,5 @@ def _why_empty(ledger: Ledger, question: Question) -> str:
         filters = " and ".join(f"{name} {value!r}" for name, value in question.only)
         return f"No rows match {filters} in this range: check the spelling, or leave it out."
     first, last = (label(at, "day", question.zone) for at in stored)
-    return f"No rows. The ledger has data from {first} to {last}: try --from {first} without --to."
+    advice = f"--from {first} without --to" if question.at is None else "an --at between them"
+    return f"No rows. The ledger has data from {first} to {last}: try {advice}."

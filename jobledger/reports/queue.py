@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Final
 
 from jobledger.reports.completeness import missing_input
-from jobledger.reports.periods import data_range, periods_of, reach_by_source
+from jobledger.reports.periods import covered_by_source, data_range, periods_of, reach_by_source
 from jobledger.reports.question import Question
 from jobledger.schemas.errors import UsageError
 from jobledger.schemas.facts import ELIGIBLE_PHASES
@@ -47,7 +47,7 @@ def _at(ledger: Ledger, question: Question, groups: list[str], at: int) -> Table
 
 
 def _latest(ledger: Ledger, question: Question, groups: list[str]) -> Table:
-    covered = dict(ledger.rows("SELECT source, max(covered_to) FROM raw_coverage GROUP BY source"))
+    covered = covered_by_source(ledger)
     latest = [
         (source, max(last, covered.get(source, 0)))
         for source, (_, last) in sorted(reach_by_source(ledger).items())

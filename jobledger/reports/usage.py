@@ -3,8 +3,9 @@
 from typing import Final
 
 from jobledger.reports.completeness import missing_input, unknown_size
-from jobledger.reports.periods import HOUR, Periods, periods_of
+from jobledger.reports.periods import Periods, periods_of
 from jobledger.reports.question import Question
+from jobledger.schemas.times import HOUR
 from jobledger.store.ledger import Ledger, Table
 
 JOB: Final = "cityHash64(source, id, job)"

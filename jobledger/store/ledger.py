@@ -53,10 +53,11 @@ class Ledger:
 
     def stored(self, source: str, kind: str, ids: list[str]) -> dict[str, Stored]:
         # The ids are one literal, not a parameter: over HTTP those travel in the URL.
+        listed = literal(orjson.dumps(ids).decode())
         rows = self.rows(f"""
             SELECT id, max(version), argMax(facts, version) FROM ledger
             WHERE source = {literal(source)} AND kind = {literal(kind)} AND id IN (
-                SELECT arrayJoin(JSONExtract({literal(orjson.dumps(ids).decode())}, 'Array(String)')))
+                SELECT arrayJoin(JSONExtract({listed}, 'Array(String)')))
             GROUP BY id""")
         return {key_id: Stored(version, _decode_facts(facts)) for key_id, version, facts in rows}
 

@@ -3,7 +3,7 @@
 from jobledger.config import Config
 from jobledger.config.watchdog import Budget
 from jobledger.feeds.stored import append
-from jobledger.schemas.times import now_ms
+from jobledger.schemas.times import HOUR, now_ms
 from jobledger.store.ledger import Ledger
 from jobledger.watchdog.budgets import budget_alerts
 from jobledger.watchdog.jobs import job_alerts
@@ -14,7 +14,7 @@ def raise_alerts(ledger: Ledger, config: Config, now: int | None = None) -> None
     if config.watchdog is None:
         return
     now = now or now_ms()
-    since = now - round(config.watchdog.look_back_hours * 3_600_000)
+    since = now - round(config.watchdog.look_back_hours * HOUR)
     budgets = [rule for rule in config.watchdog.rules if isinstance(rule, Budget)]
     alerts = budget_alerts(ledger, config, budgets, since, now)
     for rule in config.watchdog.rules:

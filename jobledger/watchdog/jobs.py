@@ -6,8 +6,8 @@ from jobledger.charging.projects import any_of, project_of
 from jobledger.config import Config
 from jobledger.config import watchdog as rules
 from jobledger.feeds.stored import Draft
-from jobledger.reports.periods import HOUR
 from jobledger.schemas.records import FOREVER
+from jobledger.schemas.times import HOUR
 from jobledger.store.ledger import Ledger, literal
 from jobledger.watchdog.alert import alert
 

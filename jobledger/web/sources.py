@@ -2,7 +2,7 @@
 
 from typing import Final
 
-from jobledger.reports.periods import reach_by_source
+from jobledger.reports.periods import covered_by_source, reach_by_source
 from jobledger.schemas.times import iso
 from jobledger.session import Session
 from jobledger.store.ledger import Ledger, Table
@@ -34,5 +34,4 @@ def sources(session: Session) -> Table:
 
 
 def covered_to(ledger: Ledger) -> dict[str, str]:
-    rows = ledger.rows("SELECT source, max(covered_to) FROM raw_coverage GROUP BY source")
-    return {source: iso(until) for source, until in rows}
+    return {source: iso(until) for source, until in covered_by_source(ledger).items()}

@@ -41,10 +41,6 @@ class Intake:
     def is_full(self) -> bool:
         return self._bytes >= MAX_WAITING_BYTES
 
-    @property
-    def is_empty(self) -> bool:
-        return not self._waiting
-
     def assign(self, offsets: Mapping[int, int]) -> None:
         with self._changed:
             self.close()

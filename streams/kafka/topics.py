@@ -8,6 +8,7 @@ from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 
 from jobledger.config.kafka import KafkaSettings
 from jobledger.schemas.errors import LedgerError, UsageError
+from jobledger.schemas.times import DAY
 from jobledger.streams.kafka.messages import MAX_BYTES
 
 FACTS: Final = "facts"
@@ -16,11 +17,10 @@ OPEN_JOBS: Final = "open-jobs"  # the changelog of the workers' table
 USAGE: Final = "usage"
 ALERTS: Final = "alerts"
 
-_DAY: Final = 86_400_000
 _COMPACTED: Final = {
     "cleanup.policy": "compact",
     "segment.bytes": 64 << 20,
-    "max.compaction.lag.ms": _DAY,  # also on a quiet site, an erased name leaves the topic
+    "max.compaction.lag.ms": DAY,  # also on a quiet site, an erased name leaves the topic
 }
 
 
@@ -101,6 +101,6 @@ def _configuration(settings: KafkaSettings, suffix: str, replicas: int) -> dict[
     else:
         # Not even jobs is compacted: that keeps a key's last message, not its highest version.
         options["cleanup.policy"] = "delete"
-        options["retention.ms"] = round(days * _DAY) if days else -1
-        options["segment.ms"] = _DAY if days else 7 * _DAY
+        options["retention.ms"] = round(days * DAY) if days else -1
+        options["segment.ms"] = DAY if days else 7 * DAY
     return {name: str(value) for name, value in options.items()}

@@ -35,6 +35,7 @@ from jobledger.schemas.facts import (
     WAITING,
     Fact,
 )
+from jobledger.schemas.times import HOUR
 from jobledger.streams.timeline.model import (
     BECAME_ELIGIBLE,
     HOLD_ENDED,
@@ -48,7 +49,7 @@ from jobledger.streams.timeline.repeated_hour import settle_repeated_hour
 # Events this soon after a run's end still belong to it.
 AFTERMATH: Final = 60_000
 # A requeued attempt gets its new submit time once the old one's nodes are cleaned up.
-REQUEUE_DELAY: Final = 3_600_000
+REQUEUE_DELAY: Final = HOUR
 INTERRUPTIONS: Final = frozenset(("requeued", "resized", "preempted", "node_failure"))
 EXITS: Final = frozenset(("completed", "failed", "requeued"))
 

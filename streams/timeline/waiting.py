@@ -34,7 +34,7 @@ def waiting_phases(life: Life, start: int, end: int) -> list[tuple[int, str]]:
 
 
 def eligible_since(life: Life, marks: list[tuple[int, str]], end: int) -> int | None:
-    """When the job last became eligible before its first start; the scheduler's word comes first."""
+    """When it last became eligible before its first start. The scheduler's word comes first."""
     stated = [at for at, change in life.changes if change == BECAME_ELIGIBLE and at <= end]
     if stated:
         return stated[-1]

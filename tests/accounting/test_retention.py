@@ -2,8 +2,8 @@ import pytest
 
 from jobledger.charging import statements
 from jobledger.exports import apel, focus
+from jobledger.operations.retention import expire
 from jobledger.reports.question import parse_question
-from jobledger.retention import expire
 from jobledger.schemas.errors import LedgerError
 from tests.accounting.feeds import read
 from tests.accounting.jobs import HOUR, T0, columns, configure, job, send

@@ -19,6 +19,7 @@ times = st.integers(1_700_000_000, 1_700_000_030).map(lambda second: second * 10
 laps = st.integers(0, 1)
 flags = st.booleans()
 steps = st.sampled_from([1, 2, 4])
+states = st.sampled_from(facts.END_STATES)
 outcomes = st.sampled_from(["completed", "failed", "evicted", "requeued", "removed"])
 
 
@@ -50,7 +51,7 @@ any_fact = st.one_of(
     st.builds(facts.reconnected, times),
     st.builds(facts.run_ended, times, outcomes, st.integers(0, 2), lap=laps),
     st.builds(facts.used, times, durations, durations, amounts, amounts),
-    st.builds(facts.finished, times, st.sampled_from(facts.END_STATES), final=flags, ends_run=flags),
+    st.builds(facts.finished, times, states, final=flags, ends_run=flags),
     st.builds(facts.totals, times, runs=amounts, wall=durations, first_started_at=maybe(times)),
     st.builds(facts.progress, times, st.just(1_700_000_000_000), durations),
     st.builds(facts.watched, times),

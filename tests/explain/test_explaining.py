@@ -5,10 +5,10 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from jobledger import forgetting
 from jobledger.explain.drawing import drawn
 from jobledger.explain.reconcile import reconcile
 from jobledger.explain.story import stories
+from jobledger.operations import forgetting
 from jobledger.reports.question import parse_question
 from jobledger.schemas.batch import Batch, Reject
 from jobledger.schemas.errors import LedgerError

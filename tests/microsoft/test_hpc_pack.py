@@ -45,6 +45,22 @@ def test_a_sweep_is_paged_and_its_master_is_no_job(hpc):
     assert hpc.jobset("jobs, completed, wall_seconds, parallelism") == (30, 30, 1800, 30)
 
 
+@pytest.mark.parametrize("kind", ["Service", "NodePrep"])
+def test_a_master_that_is_listed_without_instances_is_charged_itself(hpc, kind):
+    hpc.service.jobs = [Job(1, [Task("1", [Run(0, 600)], cores=2, type=kind)])]
+    hpc.poll(100, 300)
+    assert hpc.rows("state, core_seconds") == [("running", 600)]
+    hpc.poll(700)
+    assert hpc.rows("state, core_seconds") == [("completed", 1200)]
+
+
+def test_a_master_that_changes_long_after_its_instances_is_still_no_job(hpc):
+    master = Task("1", [Run(0, 600)], type="ParametricSweep")
+    hpc.service.jobs = [Job(1, [master, *sweep(2, Run(0, 60)), Task("2", [Run(0, 900)])])]
+    hpc.poll(100, 300, 700)
+    assert [job for (job,) in hpc.rows("job_id")] == ["1.1.1", "1.1.2", "1.2"]
+
+
 def test_a_failed_job_that_is_requeued_later_gets_a_second_run(hpc):
     runs = [Run(0, 60, "Failed", 1, requeued=5000), Run(5100, 5130)]
     hpc.service.jobs = [Job(1, [Task("1", runs)])]

@@ -1,10 +1,11 @@
 import threading
 
+from jobledger.operations.retention import expire
 from jobledger.reports.completeness import missing_input
 from jobledger.reports.question import Question
-from jobledger.retention import expire, expired_before
 from jobledger.schemas.batch import Coverage, Reject
 from jobledger.services import retention
+from jobledger.store.expiry import expired_before
 from tests.operations.sample import HOUR, T0, batch, job
 
 

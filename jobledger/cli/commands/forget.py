@@ -30,10 +30,11 @@ def command(
 
     A job goes whole if anything was recorded of it in the range. What would go is shown first.
     """
-    from jobledger import forgetting
+    from jobledger.operations import forgetting
     from jobledger.reports.question import parse_question
     from jobledger.schemas.errors import LedgerError
     from jobledger.session import Session
+    from jobledger.statefiles import position_files
 
     start, end = parse_question(config, **asked).bounds
     with Session(config) as session:
@@ -46,7 +47,7 @@ def command(
         say(f"This removes {amount} of {source}.")
         if kept := doomed.undated_rejects_kept:
             say(f"{kept:,} rejects have no date and stay; --to 1971 removes just those.")
-        rewinds = not keep_positions and bool(forgetting.positions_of(config.data, source))
+        rewinds = not keep_positions and bool(position_files(config.data, source))
         if rewinds:
             say("`run` will then read the source again, as far back as its records still go.")
         if not (yes or (sys.stdin.isatty() and click.confirm("Go on?", err=True))):
@@ -54,7 +55,7 @@ def command(
         forgetting.forget(session, source, start, end)
         is_stored = session.settle()
     say(f"Removed {amount}." if is_stored else "They will be removed once a worker runs.")
-    if rewinds and not forgetting.rewind(config.data, source):
+    if rewinds and not forgetting.rewind(config, source):
         say(
             "A running `run` or `connect` keeps its place in the source. To have it read again,"
             " stop that, repeat this command, and start it again."

@@ -1,7 +1,5 @@
 """`keep_days`: deletes jobs by age."""
 
-from typing import Final
-
 from jobledger.maintenance import batch_for
 from jobledger.schemas import facts
 from jobledger.schemas.batch import Batch, Gap
@@ -9,16 +7,10 @@ from jobledger.schemas.errors import UnavailableError
 from jobledger.schemas.facts import Fact
 from jobledger.schemas.records import FOREVER
 from jobledger.session import Session
-from jobledger.store.ledger import Ledger, StoredKey, literal
+from jobledger.store.expiry import EXPIRED
+from jobledger.store.ledger import StoredKey, literal
 from jobledger.streams.timeline import derive
 from jobledger.streams.timeline.lives import facts_by_job
-
-EXPIRED: Final = "keep_days"  # the stream of the gap that tells reports about it
-
-
-def expired_before(ledger: Ledger) -> int:
-    """Totals for earlier times are no longer whole. 0 if nothing was deleted by age."""
-    return int(ledger.rows(f"SELECT max(end) FROM gap_rows WHERE stream = '{EXPIRED}'")[0][0])
 
 
 def expire(session: Session, before: int) -> int:

@@ -1,16 +1,16 @@
 """`forget`: what it would remove, and making the source ready to be read again."""
 
 import os
-from pathlib import Path
 from typing import Any, NamedTuple
-from urllib.parse import quote
 
 from jobledger import maintenance
+from jobledger.config import Config
 from jobledger.naming import SourceNames
 from jobledger.schemas.errors import UsageError
 from jobledger.schemas.records import FOREVER
-from jobledger.schemas.times import iso
+from jobledger.schemas.times import HOUR, iso
 from jobledger.session import Session
+from jobledger.statefiles import position_files
 from jobledger.store.ledger import Ledger, Table
 from jobledger.store.sharing import try_lock
 from jobledger.streams.timeline import derive
@@ -78,7 +78,7 @@ def _by_account(rows: list[list[Any]]) -> Table:
     summed = []
     for account in sorted(accounts, key=lambda name: (name is None, str(name))):
         _, jobs, core_times, firsts, lasts = zip(*accounts[account], strict=True)
-        core_hours = sum(filter(None, core_times)) / 3_600_000
+        core_hours = sum(filter(None, core_times)) / HOUR
         summed.append([account, sum(jobs), core_hours, iso(min(firsts)), iso(max(lasts))])
     return Table(["account", "jobs", "core_hours", "first", "last"], summed)
 
@@ -91,16 +91,12 @@ def forget(session: Session, source: str, start: int, end: int) -> None:
             SourceNames(session).drop(scheduler, source)
 
 
-def positions_of(data: Path, source: str) -> list[Path]:
-    return sorted((data / "positions").glob(f"{quote(source, safe='')}+*.json"))
-
-
-def rewind(data: Path, source: str) -> bool:
+def rewind(config: Config, source: str) -> bool:
     """Have the source read from its beginning. False while a process is following it."""
-    lock = try_lock(data / "sources-in-use.lock")
+    lock = try_lock(config.sources_lock)
     if lock is None:
         return False
-    for path in positions_of(data, source):
+    for path in position_files(config.data, source):
         path.unlink()
     os.close(lock)
     return True
