@@ -16,7 +16,7 @@ from datetime import tzinfo
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
-from typing import Any, BinaryIO, Protocol, TypeAlias, cast
+from typing import Any, BinaryIO, Protocol, TypeAlias
 
 from msgspec import Struct
 
@@ -79,7 +79,7 @@ class InputFile:
             is_compressed = file.read(2) == b"\x1f\x8b"
         if is_compressed:
             return open_gzip(self.path, self.name)
-        return cast(BinaryIO, self.path.open("rb", buffering))
+        return self.path.open("rb", buffering)
 
     def head(self, size: int = 65536) -> bytes:
         with self.open() as file:
