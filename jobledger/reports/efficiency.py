@@ -8,6 +8,7 @@ from jobledger.reports.question import Question
 from jobledger.reports.usage import HELD, JOB
 from jobledger.schemas.times import HOUR
 from jobledger.store.ledger import Ledger, Table
+from jobledger.tables import counted
 
 # A run's CPU and memory have no timestamps, so they are spread over what was observed of it.
 _RUNS: Final = """(
@@ -78,7 +79,7 @@ def report(ledger: Ledger, question: Question) -> Table:
     notes = missing_input(ledger, question) + unknown_size(unsized)
     if unmeasured:
         notes += (
-            f"{unmeasured:,} jobs have runs of unknown CPU, which count as neither used nor idle.",
+            f"Runs of unknown CPU count as neither used nor idle: {counted(unmeasured, 'job')}.",
         )
     return periods.labelled(Table(table.columns[:-2], [row[:-2] for row in table.rows], notes))
 

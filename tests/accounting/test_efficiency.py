@@ -39,7 +39,7 @@ def test_unknown_cpu_is_neither_used_nor_idle(session):
         ("ann", 404, 0.75, 1),
         ("bob", 1, None, None),
     ]
-    assert "2 jobs have runs of unknown CPU" in table.notes[0]
+    assert "unknown CPU count as neither used nor idle: 2 jobs" in table.notes[0]
 
 
 def test_a_running_job_is_judged_up_to_its_last_sample(session):

@@ -136,6 +136,13 @@ def test_a_set_is_shown_whole_whatever_its_id_and_the_range(session, limit):
     assert (row["jobset_id"], row["jobs"], row["wall_seconds"]) == (odd["jobset_id"], 2, 15)
 
 
+def test_sums_of_adjacent_ranges_count_a_set_once(session):
+    store(session, {"1.0": job(0, DAY + 10), "2.0": job(DAY, DAY + 5, submitted=DAY)})
+    ranges = {"end": "2026-01-02"}, {"start": "2026-01-02"}
+    found = [report(session, period="day", **asked).dicts() for asked in ranges]
+    assert [[row["wall_seconds"] for row in rows] for rows in found] == [[DAY + 10], [5]]
+
+
 def test_the_report_sums_by_group_and_period(three_sets):
     rows = report(three_sets, by="account", period="day").dicts()
     columns = ("period", "account", "jobsets", "jobs", "wall_seconds", "parallelism")

@@ -77,6 +77,11 @@ def test_columns_stand_in_for_a_header(tmp_path, end):
     assert summary(batches) == EXPECTED
 
 
+@pytest.mark.parametrize("other", [b"month,hours\n2025-01,3\n", b'{"expected": []}\n', b"\n"])
+def test_columns_do_not_make_every_file_in_a_folder_a_table(other):
+    assert not files.recognises(other, ReadOptions(None, columns=tuple(HEADER)))
+
+
 @pytest.mark.parametrize(
     ("text", "columns", "message"),
     [
