@@ -9,15 +9,18 @@ import subprocess
 import time
 import uuid
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import TracebackType
 from typing import Final, Self
 
 from jobledger.schemas.errors import LedgerError
+from jobledger.store.sharing import try_lock
 
 VERSION: Final = "4.1.1"
 _START_TIMEOUT: Final = 180
+_STOP_TIMEOUT: Final = 30
 _READY: Final = "Kafka Server started"
 _POM: Final = f"""<project>
   <modelVersion>4.0.0</modelVersion>
@@ -84,6 +87,15 @@ class LocalKafka:
     def start(self) -> None:
         java = [_program("java"), *_JAVA_OPTIONS, "-cp", f"{kafka_jars()}/*"]
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # Kafka's own lock comes too late: a second one would first write to the metadata log.
+        if (lock := try_lock(self.folder / "in-use.lock")) is None:
+            raise LedgerError(f"a local Kafka is already running in {self.folder}")
+        try:
+            self._launch(java, lock)
+        finally:
+            os.close(lock)
+
+    def _launch(self, java: list[str], lock: int) -> None:
         (self.folder / "server.properties").write_text(self._configuration())
         if not (self.folder / "topics" / "meta.properties").exists():
             cluster = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
@@ -95,6 +107,7 @@ class LocalKafka:
             self.process = subprocess.Popen(
                 [*java, "kafka.Kafka", "server.properties"],
                 cwd=self.folder, stdin=subprocess.DEVNULL, stdout=output, stderr=output,
+                pass_fds=[lock],
             )  # fmt: skip
         deadline = time.monotonic() + _START_TIMEOUT
         while _READY not in (said := log.read_text(errors="replace")):
@@ -107,7 +120,9 @@ class LocalKafka:
     def stop(self) -> None:
         if self.process:
             self.process.terminate()
-            self.process.wait()
+            with suppress(subprocess.TimeoutExpired):
+                self.process.wait(_STOP_TIMEOUT)
+        self.kill()
 
     def kill(self) -> None:
         if self.process:
