@@ -84,7 +84,7 @@ def _cell(value: Any) -> str:
     if value is None:
         return "-"
     if isinstance(value, float):
-        return f"{value:.4f}".rstrip("0").rstrip(".") if abs(value) >= 1e-4 else f"{value:.2g}"
+        return "<0.0001" if 0 < value < 1e-4 else f"{value:.4f}".rstrip("0").rstrip(".")
     return harmless(str(value))
 
 

@@ -174,6 +174,8 @@ class _Reader:
         started_at, ended_at = time(start), time(end)
         elapsed = int(elapsed) * 1000 if elapsed.isdecimal() else duration(elapsed)
         suspended = 0 if suspended == "00:00:00" else duration(suspended)
+        if elapsed is None and core_time and (size := _allocation(allocated, cores).cores):
+            elapsed = round((duration(core_time) or 0) / size)
         if "start" not in has and ended_at and elapsed is not None:
             started_at = ended_at - elapsed - (suspended or 0)
         status = exit_status(exit_code)
@@ -198,9 +200,11 @@ class _Reader:
             parts = duration(cpu_user), duration(cpu_system)
             if parts[0] or parts[1]:
                 record.cpu_user, record.cpu_system = parts
-        if record.allocated.cores is None and core_time and elapsed:
-            size = round((duration(core_time) or 0) / elapsed)
-            record.allocated = record.allocated._replace(cores=size or None)
+        if record.allocated.cores is None and core_time:
+            held = elapsed or (started_at and ended_at and ended_at - started_at - (suspended or 0))
+            if held and held > 0:
+                size = round((duration(core_time) or 0) / held)
+                record.allocated = record.allocated._replace(cores=size or None)
         if self._is_padded and name.endswith("+"):
             record.name = None
         if started_at and ended_at:

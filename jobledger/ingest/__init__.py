@@ -17,6 +17,7 @@ from jobledger.ingest.reading import read_ahead
 from jobledger.maintenance import rederive_if_revised
 from jobledger.naming import SourceNames
 from jobledger.schemas.batch import Batch, Reject
+from jobledger.schemas.errors import LedgerError
 from jobledger.session import Session
 from jobledger.tables import counted
 
@@ -48,10 +49,11 @@ class Summary:
             more = ", ..." if len(self.skipped) > _MAX_LISTED else ""
             lines.append(f"Skipped {counted(len(self.skipped), 'other file')}: {names}{more}")
         lines += [f"Rejected {reject.origin}: {reject.reason}" for reject in self.first_rejects]
-        if self.records:
+        if self.records or not self.failures:
+            into = f" into {', '.join(self.records)}" if self.records else ""
             lines.append(
                 f"Read {counted(self.records.total(), 'record')} from {counted(self.files, 'file')}"
-                f" into {', '.join(self.records)}; {self.rejects:,} rejected."
+                f"{into}; {self.rejects:,} rejected."
             )
         return lines + [f"Error: {failure}" for failure in self.failures]
 
@@ -63,7 +65,15 @@ def ingest(config: Config, paths: list[Path], source: str | None, options: ReadO
         summary = Summary(files, found.skipped, found.failures)
         if found.readings:
             with read_ahead(found.readings) as batches, Session(config) as session:
-                _store(session, batches, summary)
+                try:
+                    _store(session, batches, summary)
+                except LedgerError as error:
+                    if not summary.records:
+                        raise
+                    read = counted(summary.records.total(), "record")
+                    raise type(error)(
+                        f"{error}\nThis came after {read}. Ingesting them again does no harm."
+                    ) from None
     return summary
 
 
@@ -77,6 +87,9 @@ def _store(session: Session, batches: Iterator[tuple[Reading, Batch]], summary: 
     unconfirmed: list[Callable[[], object]] = []
     with _progress() as advance:
         for reading, batch in batches:
+            if batch.failures and not (batch.facts or batch.rejects):
+                summary.failures += batch.failures
+                continue
             naming = (reading.source, batch.scheduler, batch.source)
             if naming not in resolved:
                 resolved[naming] = _name(session, names, *naming)

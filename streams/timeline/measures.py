@@ -59,10 +59,15 @@ def measure(key_id: str, life: Life, number: int, runs: list[Run], spans: list[S
     if attempts and not attempts[0].start_is_unknown:
         job.started_at = attempts[0].start
         since = job.submitted_at if job.eligible_at is None else job.eligible_at
-        # Where runs are only spread over the time since submission, the first start is unknown.
-        if attempts[0].evidence == "totals" and life.totals and life.totals[4] is None:
+        # Earlier runs that are known only by their sum or number leave the first start unknown.
+        is_undated = life.totals is not None and life.totals[4] is None
+        if is_undated and attempts[0].evidence == "totals":
             job.started_at = None
-        elif since is not None and since <= job.started_at:
+        elif (
+            since is not None
+            and since <= job.started_at
+            and not (is_undated and life.unlisted_runs)
+        ):
             job.wait = job.started_at - since
 
     is_open = life.finish is None and life.superseded_at is None

@@ -158,3 +158,14 @@ def test_a_running_job_grows_only_within_unbroken_coverage(session, coverage, se
     assert view(session, "runs", "here")[0]["executing_seconds"] == seconds
     assert view(session, "spans", "here")[0]["seconds"] == seconds
     assert view(session, "jobs", "elsewhere")[0]["core_seconds"] == 0
+
+
+def test_the_wait_is_unknown_where_earlier_runs_are_known_only_by_their_number():
+    (job,), _, _ = derived(
+        facts.submitted(at(0)),
+        facts.run(at(100), ended_at=at(110), executing_at=at(100), outcome="completed"),
+        facts.finished(at(110), "completed", 0),
+        facts.totals(at(110), runs=3),
+    )
+
+    assert (job.runs, job.wall, job.wait) == (3, 10_000, None)

@@ -14,6 +14,7 @@ from jobledger.connectors.slurm import files, json_values
 from jobledger.schemas.errors import LedgerError
 from tests.slurm import captures
 from tests.slurm.ledger import T0, derived, hook_line, jobs, read, reasons, written
+from tests.support.loading import load, view
 
 HEADER = ["JobID", "JobName", "User", "State", "Start", "End", "NCPUS"]
 TIMES = ["2025-01-02T03:00:00", "2025-01-02T03:00:10"]
@@ -242,3 +243,15 @@ def test_damage_gives_rejects_or_a_message_and_never_a_negative_figure(scratch, 
             batches = list(files.read([InputFile(scratch, "input")], ReadOptions()))
             for of_key, _, _ in derived(batches).values():
                 assert all(job.wall >= 0 and 0 <= (job.cpu or 0) < 2**63 for job in of_key)
+
+
+@pytest.mark.parametrize(("columns", "cells"), [("|NCPUS", "3600|2"), ("", "3600")])
+def test_cputimeraw_is_the_charge_where_elapsed_is_missing(session, tmp_path, columns, cells):
+    dump = tmp_path / "sacct.txt"
+    dump.write_text(
+        f"JobID|State|Start|End|CPUTimeRAW{columns}\n"
+        f"1|COMPLETED|2025-01-31T22:00:00|2025-01-31T23:00:00|{cells}\n"
+    )
+    load(session, dump)
+
+    assert view(session, "jobs")[0]["core_seconds"] == 3600
