@@ -13,6 +13,7 @@ from jobledger.connectors.htcondor.history import reading as history
 from jobledger.connectors.htcondor.log_head import Header
 from jobledger.schemas import facts
 from jobledger.schemas.batch import Batch
+from jobledger.schemas.errors import UsageError
 
 
 class LogFile(NamedTuple):
@@ -26,13 +27,30 @@ def recognises(head: bytes, options: ReadOptions) -> bool:
 
 
 def read(files: list[InputFile], options: ReadOptions) -> Iterator[Batch]:
-    """Ads come first: their clock needs no zone, so the logs' can be checked against it."""
+    refusals: list[str] = []
+    source = None
+    for batch in _read_ads_then_logs(files, options, refusals):
+        source = batch.source
+        yield batch
+    if refusals:
+        if source is None:
+            raise UsageError("\n".join(refusals))
+        yield Batch(source, SCHEDULER, failures=refusals)
+
+
+def _read_ads_then_logs(
+    files: list[InputFile], options: ReadOptions, refusals: list[str]
+) -> Iterator[Batch]:
+    """The ads' clock needs no zone, so the logs' can be checked against it."""
     logs = []
     for file in files:
         if log_head.is_event_log(file.head()):
             logs.append(file)
-        else:
+            continue
+        try:
             yield from history.read(file, options)
+        except UsageError as error:
+            refusals.append(str(error))
     yield from _read_logs(logs, options)
 
 

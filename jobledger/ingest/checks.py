@@ -9,13 +9,13 @@ from collections.abc import Iterable
 from contextlib import suppress
 from datetime import timedelta
 from ipaddress import ip_address
-from itertools import islice
+from itertools import islice, pairwise, product
 from typing import Final, NamedTuple
 from zlib import crc32
 
 from jobledger.schemas.batch import Batch
 from jobledger.schemas.errors import UsageError
-from jobledger.schemas.facts import FINISHED, PER_ATTEMPT, SUBMITTED, Fact
+from jobledger.schemas.facts import DESCRIBED, FINISHED, PER_ATTEMPT, RUN, STATED, SUBMITTED, Fact
 from jobledger.schemas.times import DAY, HOUR
 from jobledger.session import Session
 
@@ -23,15 +23,24 @@ SAMPLE_SIZE: Final = 200
 _MAX_REMEMBERED: Final = 100_000
 _SLACK: Final = 5000
 _QUARTER_HOUR: Final = 900_000
-_WIDEST_ZONES: Final = 26 * HOUR
+# Zones can be up to 26 hours apart, but an id that is used again the next day is likelier.
+_WIDEST_ZONES: Final = 23 * HOUR
+
+
+class Run(NamedTuple):
+    start: int
+    end: int
+    outcome: str
 
 
 class Dates(NamedTuple):
-    """When the jobs with one id were submitted, and when they ended."""
+    """When the jobs with one id were submitted, ran and ended, and whose they are."""
 
     submitted: frozenset[int] = frozenset()
     ended: frozenset[int] = frozenset()
     bases: frozenset[int] = frozenset()  # of the submit times
+    runs: frozenset[Run] = frozenset()  # those reported whole
+    users: frozenset[str] = frozenset()
 
     @property
     def is_per_attempt(self) -> bool:
@@ -91,6 +100,8 @@ def _dates(facts: list[Fact]) -> Dates:
         frozenset(fact[0] for fact in facts if fact[2] == SUBMITTED),
         frozenset(fact[0] for fact in facts if fact[2] == FINISHED and fact[3] != "unknown"),
         frozenset(fact[3] for fact in facts if fact[2] == SUBMITTED),
+        frozenset(Run(it[0], it[4], it[5]) for it in facts if it[2] == RUN and it[4]),
+        frozenset(fact[4] for fact in facts if fact[2] == DESCRIBED and fact[4]),
     )
 
 
@@ -117,10 +128,13 @@ def _check_clocks(source: str, sample: dict[str, Dates], known: dict[str, Dates]
         if new.is_per_attempt:
             # A job that recurs by the clock looks shifted too, but most jobs do not recur.
             errors = _errors_between(new.submitted, old.submitted)
-            shifts.update(() if 0 in errors else errors)
+            if 0 not in errors and _look_alike(new, old):
+                shifts.update(it for it in errors if it <= _WIDEST_ZONES)  # records state years
             compared += 1
             continue
         every = new | old
+        if every.bases == {STATED}:
+            continue  # job ads have Unix times, which cannot be misread
         compared += bool(new.submitted and old.submitted) or len(new.bases) > 1
         errors = _errors_between(new.submitted, every.submitted) - {0}
         # A job can be logged long after its stated submit time, but it ends only once.
@@ -140,14 +154,23 @@ def _check_clocks(source: str, sample: dict[str, Dates], known: dict[str, Dates]
             )
 
 
+def _look_alike(new: Dates, old: Dates) -> bool:
+    """Not so a later attempt of the job, or another job with its id."""
+    if new.users and old.users and new.users.isdisjoint(old.users):
+        return False
+    pairs = product(sorted(new.runs)[-8:], sorted(old.runs)[-8:])
+    return not (new.runs and old.runs) or any(
+        this.outcome == that.outcome and this.end - this.start == that.end - that.start
+        for this, that in pairs
+    )
+
+
 def _check_overlap(source: str, sample: dict[str, Dates], known: dict[str, Dates]) -> None:
     """One scheduler never has two jobs with one id at once."""
     clashes = []
     for job, dates in sample.items():
         every = dates | known[job]
-        submitted, ended = _distinct(every.submitted), _distinct(every.ended)
-        is_new = not (dates.submitted <= known[job].submitted or every.is_per_attempt)
-        if is_new and len(submitted) > 1 and len(ended) > 1 and submitted[1] < ended[0] - _SLACK:
+        if not dates.submitted <= known[job].submitted and _are_two_at_once(every):
             clashes.append(job)
     if len(clashes) > len(sample) // 20:
         raise UsageError(
@@ -155,6 +178,19 @@ def _check_overlap(source: str, sample: dict[str, Dates], known: dict[str, Dates
             " from more than one scheduler, and does not tell them apart: ingest each one's files"
             " with its own --source"
         )
+
+
+def _are_two_at_once(dates: Dates) -> bool:
+    submitted, ended = _distinct(dates.submitted), _distinct(dates.ended)
+    if len(submitted) < 2:
+        return False
+    if not dates.is_per_attempt:
+        return len(ended) > 1 and submitted[1] < ended[0] - _SLACK
+    # Each attempt has a submit time of its own, but no two run at once.
+    return any(
+        first.start < second.start < first.end - _SLACK and first.end != second.end
+        for first, second in pairwise(sorted(dates.runs))
+    )
 
 
 def _distinct(times: frozenset[int]) -> list[int]:

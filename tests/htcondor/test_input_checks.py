@@ -4,11 +4,14 @@ from datetime import UTC
 
 import pytest
 
+from jobledger.connectors.base import ReadOptions
+from jobledger.connectors.htcondor import files
 from jobledger.ingest.checks import InputChecks
 from jobledger.schemas import facts
 from jobledger.schemas.batch import Batch
 from jobledger.schemas.errors import UsageError
 from tests.htcondor.test_history_pools import NINE, read
+from tests.slurm.ledger import sacct, written
 from tests.support.condor_ads import POOLS, T0, captured, completed, history, text_of
 from tests.support.loading import batches_of
 
@@ -89,6 +92,65 @@ def test_a_job_that_recurs_by_the_clock_is_no_clock_error(session):
     ingest(session, day(2))
 
     assert session.ledger.rows(TOTALS)[0][1] == 6
+
+
+FIRST_ATTEMPT = "7|ann|COMPLETED|@0|@0|@0|@3600|1"
+
+
+@pytest.mark.parametrize(
+    "later",
+    [
+        "7|bob|COMPLETED|@7200|@7200|@7200|@10800|1",
+        "7|ann|FAILED|@7200|@7200|@7200|@10800|1",
+        "7|ann|COMPLETED|@7200|@7200|@7200|@7260|1",
+        "7|ann|COMPLETED|@86400|@86400|@86400|@90000|1",
+        "7|ann|COMPLETED|@31536000|@31536000|@31536000|@31539600|1",
+    ],
+)
+def test_an_id_used_again_whole_hours_later_is_no_clock_error(session, tmp_path, later):
+    for row in (FIRST_ATTEMPT, later):
+        ingest(session, written(tmp_path, sacct(row)), "cluster")
+
+    assert session.ledger.rows(TOTALS)[0][1] == 2
+
+
+def test_ads_whole_hours_apart_are_two_jobs(session, tmp_path):
+    for start in (T0 + 10, T0 + 7210):
+        (tmp_path / "history").write_text(history(completed(start=start)))
+        ingest(session, batches_of(tmp_path / "history"), "ap")
+
+    assert session.ledger.rows(TOTALS)[0][1] == 2
+
+
+@pytest.mark.parametrize(
+    ("other", "message"),
+    [
+        ("7|ann|COMPLETED|@7200|@7200|@7200|@10800|1", "2:00:00 apart.*--timezone"),
+        ("7|bob|COMPLETED|@100|@100|@100|@200|1", "two different jobs at once.*--source"),
+    ],
+)
+def test_slurm_files_in_another_zone_or_of_another_cluster_stop(session, tmp_path, other, message):
+    ingest(session, written(tmp_path, sacct(FIRST_ATTEMPT)))
+
+    with pytest.raises(UsageError, match=message):
+        ingest(session, written(tmp_path, sacct(other)))
+
+
+def test_a_table_without_ids_does_not_stop_the_other_files(tmp_path):
+    table = tmp_path / "table"
+    table.write_text(f"Owner JobStartDate CompletionDate\nann {T0} {T0 + 5}\n")
+
+    batches = batches_of(table, POOLS / "text-cpu" / "history.gz")
+
+    assert sum(len(batch.facts) for batch in batches) == 9
+    assert "--source of its own" in batches[-1].failures[0]
+    with pytest.raises(UsageError, match="--source of its own"):
+        batches_of(table)
+
+
+def test_a_config_file_that_lists_attributes_is_no_table():
+    head = b'JOB_TRANSFORM_Notes @=end\n  SET Attrs "Owner,AcctGroup,RequestCpus,GlobalJobId"\n'
+    assert not files.recognises(head, ReadOptions(None))
 
 
 def test_files_that_cannot_settle_the_source_ask_for_it(session, tmp_path):

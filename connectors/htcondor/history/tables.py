@@ -37,8 +37,11 @@ def layout_of(head: bytes, columns: tuple[str, ...] | None) -> Layout | None:
     lines = head.decode("utf-8-sig", errors="replace").splitlines()[:_MAX_TITLE_LINES]
     for number, line in enumerate(lines, 1):
         for separator in filter(line.__contains__, _SEPARATORS):
-            names = [_name(cell) for cell in _cells(line, separator)]
-            if "=" not in line and _are_attributes(names):
+            cells = _cells(line, separator)
+            names = [_name(cell) for cell in cells]
+            # A config file can list attributes too, after `=` or in quotes.
+            is_setting = "=" in line or any(cell.count('"') % 2 for cell in cells)
+            if not is_setting and _are_attributes(names):
                 return Layout(names, separator, number + 1)
     names = [_name(column) for column in columns or ()]
     if not _are_attributes(names):
