@@ -10,6 +10,7 @@ from contextlib import suppress
 from datetime import timedelta
 from ipaddress import ip_address
 from itertools import islice, pairwise, product
+from operator import or_
 from typing import Final, NamedTuple
 from zlib import crc32
 
@@ -47,7 +48,7 @@ class Dates(NamedTuple):
         return any(basis >= PER_ATTEMPT for basis in self.bases)
 
     def __or__(self, other: "Dates") -> "Dates":
-        return Dates(*(own | others for own, others in zip(self, other, strict=True)))
+        return Dates(*map(or_, self, other))
 
 
 class InputChecks:
