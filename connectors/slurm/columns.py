@@ -126,9 +126,4 @@ def layout_of_rows(columns: Sequence[str], lines: Sequence[str]) -> Layout | Non
         closed = sum(len(cells) == len(names) + 1 and not cells[-1] for cells in rows)
         if len(names) > 1 and (exact or closed):
             return Layout((*names, "") if closed > exact else names, delimiter)
-    # Every row can have the delimiter in its name, as where all are tasks of one array.
-    if len(names) > 1 and _FREE_TEXT.intersection(names):
-        wide = [line for line in lines if line.count("|") >= len(names)]
-        if wide:
-            return Layout((*names, "") if all(it.endswith("|") for it in wide) else names, "|")
     return None
