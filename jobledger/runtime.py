@@ -152,7 +152,9 @@ class Runtime:
     @staticmethod
     def _join(threads: list[threading.Thread]) -> None:
         for thread in threads:
-            thread.join()
+            # A signal that one of ClickHouse's threads receives would not end an untimed wait.
+            while thread.is_alive():
+                thread.join(0.25)
 
 
 def _services() -> list[ModuleType]:
