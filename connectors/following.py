@@ -14,6 +14,7 @@ from jobledger.connectors.base import InputFile, Position
 CHUNK_BYTES: Final = 1 << 20
 MAX_RECORD_BYTES: Final = 4 << 20
 HEAD_BYTES: Final = 65536
+_BACKLOG_BYTES: Final = 4 << 20  # each piece of a followed file costs a whole cycle
 _TAIL_BYTES: Final = 64
 _REMEMBERED_FILES: Final = 200
 
@@ -42,13 +43,18 @@ def after_last_line(data: bytes) -> int:
 
 
 def whole_records(
-    file: BinaryIO, boundary: Callable[[bytes], int], offset: int = 0, *, to_the_end: bool = True
+    file: BinaryIO,
+    boundary: Callable[[bytes], int],
+    offset: int = 0,
+    *,
+    to_the_end: bool = True,
+    size: int = CHUNK_BYTES,
 ) -> Iterator[tuple[int, bytes]]:
     """(offset, bytes), cut between records. An overlong record is passed on in pieces, and so is
     an unfinished last one if `to_the_end`, for the parser to reject."""
     file.seek(offset)
     rest = b""
-    while block := file.read(CHUNK_BYTES):
+    while block := file.read(size):
         data = rest + block
         length = boundary(data)
         if len(data) - length > MAX_RECORD_BYTES:
@@ -112,6 +118,7 @@ class Follower:
                         self._framing.boundary,
                         position["offset"],
                         to_the_end=following is not None,
+                        size=_BACKLOG_BYTES,
                     ):
                         end = offset + len(data)
                         tail = data[-_TAIL_BYTES:]

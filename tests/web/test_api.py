@@ -52,7 +52,7 @@ def test_the_api_and_the_command_line_agree_on_every_report(session, site, tmp_p
     priced = load_config(config)
     session.config.charges, session.config.rates = priced.charges, priced.rates
     session.send(SMALL)
-    asked = {"period": "day", "from": "2026-03-02", "timezone": "Europe/Berlin", "user": "cy"}
+    asked = {"period": "day", "from": "2026-03-01", "timezone": "Europe/Berlin", "user": "cy"}
     options = [f"--{key}={value}" for key, value in asked.items()]
     for name in REPORTS:
         printed = Cli(session.config.data, config).rows("report", name, *options)
