@@ -101,7 +101,7 @@ class SlurmSource:
     is_repeatable = True
 
     def __init__(self, folder, seed, jobs):
-        cluster = slurm.Cluster(seed, jobs, suspends=False)
+        cluster = slurm.Cluster(seed, jobs, seconds=jobs * 315, suspends=False)
         self._text = "".join(map(slurm.filetxt_line, cluster.attempts())).encode()
         self._truth = cluster.totals()
         self._path = folder / "jobcomp.log"
