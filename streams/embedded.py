@@ -3,11 +3,21 @@
 import threading
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+from typing import TypeAlias
 
 from jobledger.schemas.batch import Batch
+from jobledger.schemas.facts import Fact
 from jobledger.schemas.records import Entry
 from jobledger.store.ledger import Ledger, Stored, encode_rows
 from jobledger.streams.step import Step
+
+_Rows: TypeAlias = dict[tuple[str, str, str], tuple[int, list[Fact]]]
+
+
+def _recall(rows: _Rows, source: str, kind: str, key_id: str) -> Stored | None:
+    row = rows.get((source, kind, key_id))
+    return None if row is None else Stored(*row)
 
 
 class EmbeddedProcessor:
@@ -19,14 +29,14 @@ class EmbeddedProcessor:
         self._deriving = threading.Lock()
         self._writer = ThreadPoolExecutor(1)
         self._insert: Future[None] | None = None
-        self._being_inserted: dict[tuple[str, str, str], Stored] = {}
+        self._being_inserted: _Rows = {}
 
     def begin(self, batches: list[Batch]) -> Future[None]:
         """The future is done once the result is durable."""
         with self._deriving:
             earlier = self._insert if self._insert and not self._insert.done() else None
             unstored = self._being_inserted
-            recall = (lambda *key: unstored.get(key)) if earlier else None
+            recall = partial(_recall, unstored) if earlier else None
             self._being_inserted = {}
             try:
                 # Each row is encoded as soon as it is derived, while it is in the CPU's cache.
@@ -44,7 +54,7 @@ class EmbeddedProcessor:
     def _noting(self, entries: Iterator[Entry]) -> Iterator[Entry]:
         noted = self._being_inserted
         for entry in entries:
-            noted[entry.source, entry.kind, entry.id] = Stored(entry.version, entry.facts)
+            noted[entry.source, entry.kind, entry.id] = entry.version, entry.facts
             yield entry
 
     def _store(self, rows: bytes, batches: list[Batch]) -> None:

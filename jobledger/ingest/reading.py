@@ -1,5 +1,6 @@
 """Reads the input in a second process, so that parsing overlaps with storing."""
 
+import fcntl
 import gc
 import multiprocessing
 import os
@@ -7,7 +8,7 @@ import queue
 import signal
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from multiprocessing.connection import Connection
 from typing import Final
@@ -34,6 +35,8 @@ class _Failure(msgspec.Struct):
 def read_ahead(readings: list[Reading]) -> Iterator[Iterator[tuple[Reading, Batch]]]:
     """Enter this before opening the store: its threads would not survive the fork."""
     receiver, sender = multiprocessing.Pipe(duplex=False)
+    with suppress(OSError):  # the default takes a hundred turns for one batch
+        fcntl.fcntl(sender, fcntl.F_SETPIPE_SZ, 1 << 20)
     reader = multiprocessing.get_context("fork").Process(
         target=_read, args=(readings, receiver, sender), daemon=True
     )
