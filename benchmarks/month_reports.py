@@ -5,9 +5,11 @@ import sqlite3
 import subprocess
 from contextlib import closing
 from functools import partial
+from pathlib import Path
 
 from benchmarks.harness import Bench
 from benchmarks.sacct import check_totals, slurm2sql, write_inputs
+from benchmarks.traffic.copies import await_merges
 from benchmarks.traffic.slurm import Cluster
 from jobledger.config import Config
 from jobledger.reports.question import answer, parse_question
@@ -57,21 +59,24 @@ def run(bench: Bench) -> None:
         for command in (ingest, slurm2sql(bench, table, database)):
             subprocess.run(command, check=True, capture_output=True, env={"TZ": "UTC"})
         check_totals(bench, data, truth)
-        config = Config(data=data)
-        question = parse_question(config, start="2025-06", end="2025-07")
-        with Session(config) as session, closing(sqlite3.connect(database)) as peer:
-            answers = {
-                name: answer(name, session.ledger, question).dicts() for name in PEER_QUERIES
-            }
-            check_june(bench, jobs, answers)
-            for name, query in PEER_QUERIES.items():
-                assert peer.execute(query, JUNE).fetchall()
-                ours = bench.time_call(partial(answer, name, session.ledger, question))
-                theirs = bench.time_call(lambda query=query: peer.execute(query, JUNE).fetchall())
-                bench.figure(
-                    f"{name}, a month of {jobs:,} jobs",
-                    f"{ours:.3f} s, slurm2sql {theirs:.3f} s, {theirs / ours:.1f} x",
-                )
+        compare(bench, jobs, data, database)
+
+
+def compare(bench: Bench, jobs: int, data: Path, database: Path) -> None:
+    config = Config(data=data)
+    question = parse_question(config, start="2025-06", end="2025-07")
+    with Session(config) as session, closing(sqlite3.connect(database)) as peer:
+        await_merges(session.ledger)  # else they would take half of the machine
+        answers = {name: answer(name, session.ledger, question).dicts() for name in PEER_QUERIES}
+        check_june(bench, jobs, answers)
+        for name, query in PEER_QUERIES.items():
+            assert peer.execute(query, JUNE).fetchall()
+            ours = bench.time_call(partial(answer, name, session.ledger, question))
+            theirs = bench.time_call(lambda query=query: peer.execute(query, JUNE).fetchall())
+            bench.figure(
+                f"{name}, a month of {jobs:,} jobs",
+                f"{ours:.3f} s, slurm2sql {theirs:.3f} s, {theirs / ours:.1f} x",
+            )
 
 
 def check_june(bench: Bench, jobs: int, answers: dict[str, list[dict]]) -> None:

@@ -48,7 +48,7 @@ def fill_year(bench: Bench, data: Path, jobs: int) -> dict[str, int]:
             execute(_copying(first, count, step * 1000, range(min(clusters), max(clusters) + 1)))
         execute("DROP TABLE originals SYNC")
         _check_against_facts(session.ledger)
-        _await_merges(session.ledger)
+        await_merges(session.ledger)
     return {name: total * copies for name, total in pool.totals().items()}
 
 
@@ -96,7 +96,7 @@ def _check_against_facts(ledger: Ledger) -> None:
         raise AssertionError("the copied rows do not follow from their facts")
 
 
-def _await_merges(ledger: Ledger) -> None:
+def await_merges(ledger: Ledger) -> None:
     """Those that ClickHouse chooses: a ledger forced into one part would flatter the queries."""
     idle_seconds = 0
     while idle_seconds < 3:

@@ -10,20 +10,19 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib import import_module
+from itertools import groupby
 from multiprocessing.connection import Connection
+from operator import itemgetter
 from typing import Final
 
 import msgspec
-from msgspec.structs import replace
 
+from jobledger.ingest.gathering import whole_jobs
 from jobledger.ingest.inputs import Reading
 from jobledger.schemas.batch import Batch
 from jobledger.schemas.errors import LedgerError, UsageError
-from jobledger.schemas.facts import FINISHED, Fact
 
-KEYS_PER_BATCH: Final = 20_000
-MAX_WAITING_KEYS: Final = 100_000
-_READ_AHEAD: Final = 3
+_READ_AHEAD: Final = 48  # batches: enough to keep reading while a large one is derived
 
 
 class _Failure(msgspec.Struct):
@@ -43,13 +42,17 @@ def read_ahead(readings: list[Reading]) -> Iterator[Iterator[tuple[Reading, Batc
     reader.start()
     sender.close()
     try:
-        yield _receive(readings, receiver)
+        yield (
+            (readings[index], batch)
+            for index, received in groupby(_receive(receiver), itemgetter(0))
+            for batch in whole_jobs(map(itemgetter(1), received))
+        )
     finally:
         reader.kill()
         reader.join()
 
 
-def _receive(readings: list[Reading], pipe: Connection) -> Iterator[tuple[Reading, Batch]]:
+def _receive(pipe: Connection) -> Iterator[tuple[int, Batch]]:
     decode = msgspec.msgpack.Decoder(tuple[int, Batch] | _Failure | None).decode
     while True:
         try:
@@ -60,7 +63,7 @@ def _receive(readings: list[Reading], pipe: Connection) -> Iterator[tuple[Readin
             return
         if isinstance(message, _Failure):
             raise (UsageError if message.is_usage else LedgerError)(message.text)
-        yield readings[message[0]], message[1]
+        yield message
 
 
 def _read(readings: list[Reading], receiver: Connection, pipe: Connection) -> None:
@@ -82,7 +85,7 @@ def _read(readings: list[Reading], receiver: Connection, pipe: Connection) -> No
     try:
         for index, reading in enumerate(readings):
             module = import_module(f"jobledger.connectors.{reading.connector}.files")
-            for batch in whole_jobs(module.read(reading.files, reading.options)):
+            for batch in module.read(reading.files, reading.options):
                 outbox.put(msgspec.msgpack.encode((index, batch)))
     except LedgerError as error:
         last = _Failure(str(error), isinstance(error, UsageError))
@@ -90,46 +93,3 @@ def _read(readings: list[Reading], receiver: Connection, pipe: Connection) -> No
         last = _Failure(f"cannot read the input: {error}")
     outbox.put(msgspec.msgpack.encode(last))
     outbox.join()
-
-
-def whole_jobs(batches: Iterator[Batch]) -> Iterator[Batch]:
-    """Holds a job's facts back until it ends, so that most jobs are derived and stored once."""
-    ready: Batch | None = None
-    waiting: dict[str, list[Fact]] = {}
-    for batch in batches:
-        if ready and (ready.source, ready.kind) != (batch.source, batch.kind):
-            yield replace(ready, facts=_joined(ready.facts, waiting))
-            ready, waiting = None, {}
-        if ready is None:
-            ready = Batch(batch.source, batch.scheduler, kind=batch.kind)
-        ended = ready.facts
-        for key_id, facts in batch.facts.items():
-            if key_id in ended:
-                ended[key_id] += facts
-                continue
-            if key_id in waiting:
-                facts = waiting.pop(key_id) + facts
-            # The end is among the last facts that a record or event gives.
-            for fact in facts[-4:]:
-                if fact[2] == FINISHED:
-                    ended[key_id] = facts
-                    break
-            else:
-                waiting[key_id] = facts
-        ready.records += batch.records
-        ready.identity = ready.identity or batch.identity
-        for field in ("coverage", "gaps", "rejects", "notes", "failures"):
-            getattr(ready, field).extend(getattr(batch, field))
-        # Coverage vouches for all facts before it.
-        if len(waiting) > MAX_WAITING_KEYS or batch.coverage:
-            ready.facts, waiting = _joined(ended, waiting), {}
-        if len(ready.facts) + len(ready.rejects) >= KEYS_PER_BATCH:
-            yield ready
-            ready = Batch(batch.source, batch.scheduler, kind=batch.kind, identity=ready.identity)
-    if ready:
-        yield replace(ready, facts=_joined(ready.facts, waiting))
-
-
-def _joined(ended: dict[str, list[Fact]], waiting: dict[str, list[Fact]]) -> dict[str, list[Fact]]:
-    ended.update(waiting)
-    return ended

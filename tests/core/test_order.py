@@ -1,6 +1,7 @@
 """The same facts give the same ledger: in any order, any number of times, by any route."""
 
 import random
+import threading
 from datetime import UTC
 from itertools import pairwise
 
@@ -10,8 +11,8 @@ from hypothesis import strategies as st
 
 from jobledger.schemas import facts
 from jobledger.schemas.batch import Batch
-from jobledger.store.ledger import Stored
-from jobledger.streams.step import changed_entries
+from jobledger.store.ledger import Ledger, Stored
+from jobledger.streams.step import Step, changed_entries
 from tests.support.cli import DATA
 from tests.support.loading import batches_of, view
 
@@ -117,3 +118,26 @@ def test_a_real_log_scrambled_gives_the_same_views(session, seed):
 
     for name in ("jobs", "runs", "spans"):
         assert view(session, name, "scrambled") == view(session, name, "in order")
+
+
+def test_a_cycle_that_overlaps_the_last_insert_loses_none_of_its_facts(session, monkeypatch):
+    start = 1_700_000_000_000
+    derived_next = threading.Event()
+    write_rows, each_change = Ledger.write_rows, Step.each_change
+
+    def held_back(*arguments):
+        derived_next.wait()
+        write_rows(*arguments)
+
+    def noticed(*arguments):
+        yield from each_change(*arguments)
+        derived_next.set()
+
+    monkeypatch.setattr(Ledger, "write_rows", held_back)
+    session.begin_sending([Batch("s", "any", {"1": [facts.executing(start, cores=2)]})])
+    monkeypatch.setattr(Step, "each_change", noticed)
+    end = facts.finished(start + 5000, "completed", 0, ends_run=True)
+    session.send([Batch("s", "any", {"1": [end]})])
+
+    (job,) = view(session, "jobs")
+    assert (job["state"], job["core_seconds"]) == ("completed", 10)
