@@ -69,9 +69,11 @@ def _prove(doubtful: list[Attempt], wall: int) -> int:
     """Lengthen runs whose end is unknown. Returns what does not fit."""
     room = sum(attempt.latest_end - attempt.alive for attempt in doubtful)
     for attempt in doubtful:
-        proven = (attempt.latest_end - attempt.alive) * min(wall, room) // room
+        length = attempt.latest_end - attempt.alive
+        proven = length * min(wall, room) // room
         attempt.end = attempt.alive = attempt.alive + proven
-    return max(0, wall - room)
+        wall, room = wall - proven, room - length
+    return wall
 
 
 def _fill_pauses(life: Life, count: int, wall: int, since: int | None) -> int:
@@ -103,7 +105,11 @@ def _spread(
         for begin, until in pairwise(edges):
             attempt = Attempt(begin, begin, [(begin, "executing")], "totals", executed_at=begin)
             attempt.close(until, "requeued")
-            attempt.share = min(1, wall / room) if room else 1
+            if until > begin:
+                # In whole milliseconds of what is left, so that the parts add up to the total.
+                part = (until - begin) * min(wall, room) // room
+                attempt.share = part / (until - begin)
+                wall, room = wall - part, room - (until - begin)
             if like is not None:
                 attempt.cores, attempt.gpus = like.cores, like.gpus
             attempts.append(attempt)

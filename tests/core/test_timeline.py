@@ -169,3 +169,14 @@ def test_the_wait_is_unknown_where_earlier_runs_are_known_only_by_their_number()
     )
 
     assert (job.runs, job.wall, job.wait) == (3, 10_000, None)
+
+
+def test_runs_spread_from_a_total_add_up_to_it():
+    (job,), runs, _ = derived(
+        facts.submitted(at(0)),
+        facts.run(at(100), ended_at=at(110), executing_at=at(100), outcome="completed"),
+        facts.finished(at(110), "completed", 0),
+        facts.totals(at(110), runs=4, wall=20_000),
+    )
+
+    assert (len(runs), job.wall) == (4, 20_000)
