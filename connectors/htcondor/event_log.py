@@ -75,6 +75,9 @@ class EventLog:
             earliest, latest = parsed.times
             self.covered_from = earliest if self.covered_from is None else self.covered_from
             self.latest = max(latest, self.latest or 0)
+        if b"TriggerEventTypeNumber" in chunk.data[:8192]:  # each 028 event repeats most facts
+            for said in parsed.facts.values():
+                said[:] = dict.fromkeys(said)
         for job in batch.facts.keys() & parsed.facts.keys():
             parsed.facts[job][:0] = batch.facts[job]
         batch.facts = batch.facts | parsed.facts if batch.facts else parsed.facts
