@@ -20,6 +20,10 @@ Parameters: TypeAlias = Mapping[str, Any] | None
 JSON_LINES: Final = "JSONCompactEachRow"
 SETTINGS: Final = {
     "async_insert": 0,  # an insert must be on disk when it returns
+    # Compiling a query that comes again takes longer than running it.
+    "compile_aggregate_expressions": 0,
+    "compile_expressions": 0,
+    "compile_sort_description": 0,
     "date_time_output_format": "iso",
     "input_format_json_named_tuples_as_objects": 0,
     "input_format_parallel_parsing": 0,  # costs more CPU than it saves time
