@@ -5,7 +5,7 @@ from datetime import datetime, tzinfo
 from itertools import product
 from typing import Final
 
-from jobledger.connectors.slurm.record import Record
+from jobledger.connectors.slurm.record import NEVER, Record
 from jobledger.connectors.slurm.values import NO_VALUE, WITHIN_HOUR, unreadable
 from jobledger.schemas.times import from_ms, to_ms
 
@@ -30,6 +30,8 @@ class Clock:
         self._zone = stated
         self._usual = usual
         self._hours: dict[str, int] = {}
+        self._reads_local_times = False
+        self.met_repeated_hour = False  # until `settle`
         self.notes: list[str] = []
 
     def read(self, text: str) -> int | None:
@@ -56,13 +58,16 @@ class Clock:
         if moment.tzinfo:
             return to_ms(moment)
         at = to_ms(moment.replace(tzinfo=self._local_zone()))
-        if text[13:] in WITHIN_HOUR:
+        self._reads_local_times = True
+        if len(self.readings(at)) > 1:
+            self.met_repeated_hour = True
+        elif text[13:] in WITHIN_HOUR:
             self._hours[text[:13]] = at - WITHIN_HOUR[text[13:]]
         return at
 
     def readings(self, at: int) -> list[int]:
         """What a time from `read` can stand for: two instants where clocks go back."""
-        if not self._hours:
+        if not self._reads_local_times:
             return [at]
         later = to_ms(from_ms(at).astimezone(self._zone).replace(fold=1))
         return [at, later] if later > at else [at]
@@ -71,16 +76,30 @@ class Clock:
         return bool(from_ms(at).astimezone(self._zone).fold) or len(self.readings(at)) > 1
 
     def settle(self, record: Record, length: int | None) -> None:
-        """Give the record the earliest readings that are in order, and its run `length`."""
-        if not self._hours:
-            return
+        """Give the record the earliest readings that are in order, and its run `length`. Where
+        later ones fit as well, another feed may decide."""
+        self.met_repeated_hour = False
         fields = [field for field in ("submit", "start", "end") if getattr(record, field)]
         possible = product(*(self.readings(getattr(record, field)) for field in fields))
-        ordered = [times for times in possible if list(times) == sorted(times)]
-        if length is not None:
-            ordered.sort(key=lambda times: abs(times[-1] - times[-2] - length))
-        for field, at in zip(fields, ordered[0] if ordered else (), strict=False):
+        fitting = [times for times in possible if list(times) == sorted(times)]
+        if fitting and length is not None:
+            errors = [abs(times[-1] - times[-2] - length) for times in fitting]
+            fitting = [
+                it for it, error in zip(fitting, errors, strict=True) if error == min(errors)
+            ]
+        if not fitting:
+            return
+        earliest, latest = fitting[0], fitting[-1]
+        for field, at in zip(fields, earliest, strict=True):
             setattr(record, field, at)
+        doubtful = {
+            at: later - at for at, later in zip(earliest, latest, strict=True) if later > at
+        }
+        if record.submit in doubtful and record.eligible and record.eligible != NEVER:
+            doubtful[record.eligible] = self.readings(record.eligible)[-1] - record.eligible
+        if record.end and record.end not in doubtful:
+            doubtful.pop(record.start or 0, None)  # a run moves whole, or not at all
+        record.doubtful = doubtful
 
     def _local_zone(self) -> tzinfo:
         if self._zone is None:

@@ -45,6 +45,7 @@ FIELDS: Final = {
     "cores": (("alloccpus", "ncpus"), _AMOUNT),
     "core_time": (("cputimeraw", "cputime"), _DURATION),
     "allocated": (("alloctres",), _TRES),
+    "gres": (("allocgres",), r"[\w:,.()/=-]*"),
     "requested_cores": (("reqcpus",), _AMOUNT),
     "requested_memory": (("reqmem",), _AMOUNT),
     "requested": (("reqtres",), _TRES),
@@ -63,7 +64,7 @@ _FREE_TEXT: Final = frozenset(
         "constraints", "container", "wckey", "stdin", "stdout", "stderr",
     )
 )  # fmt: skip
-_LISTS: Final = re.compile(r".*tres.*|nodelist|partition|flags|licenses")
+_LISTS: Final = re.compile(r".*[tg]res.*|nodelist|partition|flags|licenses")
 _DELIMITERS: Final = ("\x1f", ";|;", "|", "\t", ";", ",")
 
 

@@ -80,6 +80,9 @@ class Record(Struct, gc=False):
     memory_used_mb: float | None = None
     seen_at: int | None = None  # while it is open: when that was last true
     reason: str = ""  # why it waits
+    cut_at: int | None = None  # the end that `sacct -T` gives a job that is still open
+    # Times in the hour that clocks repeat, each with how much later it could be instead.
+    doubtful: dict[int, int] | None = None
 
 
 @lru_cache(1024)
@@ -129,8 +132,8 @@ def facts_of(record: Record) -> list[Fact]:
         suspended = record.suspended
         said.append(
             (
-                start, lap, RUN, authority, end, outcome, start, None, record.nodes, cores, gpus,
-                memory_mb, billing, record.cpu, record.cpu_user, record.cpu_system,
+                start, lap, RUN, authority, end, outcome, start, record.cut_at, record.nodes,
+                cores, gpus, memory_mb, billing, record.cpu, record.cpu_user, record.cpu_system,
                 record.memory_used_mb, suspended, None if suspended is None else True, None, None,
             )
         )  # fmt: skip
@@ -143,6 +146,8 @@ def facts_of(record: Record) -> list[Fact]:
         is_final = outcome not in _MAY_GO_ON and (start is not None or authority == SACCT)
         lap = lap if end in (start, submit) else 0
         said.append((end, lap, FINISHED, state, status, is_final, False))
+    if doubtful := record.doubtful:
+        return [facts.either(it, doubtful[it[0]]) if it[0] in doubtful else it for it in said]
     return said
 
 

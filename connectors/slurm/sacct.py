@@ -8,14 +8,14 @@ def settle_times(record: Record, elapsed: int | None, suspended: int | None) -> 
     """Make the run's start, end and suspension agree with Elapsed, which is what Slurm charges."""
     start = record.start
     if record.state in OPEN_STATES:
-        record.end = None
+        record.cut_at, record.end = record.end, None
         # Steps add their CPU time only as they end.
         record.cpu = record.cpu_user = record.cpu_system = None
         if record.state == "PENDING":
             record.start = start = None
         elif start is not None and elapsed is not None:
             record.seen_at = start + elapsed + (suspended or 0)
-            record.suspended = suspended or None
+            record.suspended = suspended or (0 if record.cut_at else None)
     elif start is None:
         record.end = record.end or record.submit
         if record.end is None:

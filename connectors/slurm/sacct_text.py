@@ -27,6 +27,7 @@ from jobledger.connectors.slurm.values import (
     count,
     duration,
     exit_status,
+    gres_gpus,
     node_list,
     requested_megabytes,
     tres,
@@ -163,8 +164,8 @@ class _Reader:
         cells.append("")
         (
             job_id, cluster, user, account, queue, name, state, exit_code, submit, eligible, start,
-            end, elapsed, suspended, nodes, node_count, cores, core_time, allocated, asked_cores,
-            asked_memory, requested, restarts, cpu, cpu_user, cpu_system, _, _,
+            end, elapsed, suspended, nodes, node_count, cores, core_time, allocated, gres,
+            asked_cores, asked_memory, requested, restarts, cpu, cpu_user, cpu_system, _, _,
         ) = self._of_job(cells)  # fmt: skip
         if not "0" <= job_id < ":":
             raise ValueError(f"{job_id[:40]!r} is not a job id")
@@ -200,6 +201,8 @@ class _Reader:
             parts = duration(cpu_user), duration(cpu_system)
             if parts[0] or parts[1]:
                 record.cpu_user, record.cpu_system = parts
+        if "gres" in has and not record.allocated.gpus:
+            record.allocated = record.allocated._replace(gpus=gres_gpus(gres))
         if record.allocated.cores is None and core_time:
             held = elapsed or (started_at and ended_at and ended_at - started_at - (suspended or 0))
             if held and held > 0:
@@ -207,12 +210,9 @@ class _Reader:
                 record.allocated = record.allocated._replace(cores=size or None)
         if self._is_padded and name.endswith("+"):
             record.name = None
-        if started_at and ended_at:
-            length = None if elapsed is None else elapsed + (suspended or 0)
-            if ended_at - started_at != length or (submitted_at or 0) > started_at:
-                self._clock.settle(record, length)
-        elif ended_at and (submitted_at or 0) > ended_at:
-            self._clock.settle(record, None)
+        if self._clock.met_repeated_hour:
+            is_timed = started_at and ended_at and elapsed is not None
+            self._clock.settle(record, (elapsed or 0) + (suspended or 0) if is_timed else None)
         return settle_times(record, elapsed, suspended)
 
     def _likely_state(self, started_at: int | None, ended_at: int | None, exit_code: str) -> str:

@@ -117,6 +117,11 @@ def tres(text: str) -> Tres:
     )
 
 
+def gres_gpus(text: str) -> float:
+    """From AllocGRES, which releases before 20.11 have. It can show `gpu` as its plugin id."""
+    return sum(_number(it) for it in re.findall(r"(?:^|,)(?:gpu|7696487):(?:[^:,]+:)?(\d+)", text))
+
+
 @lru_cache(1024)
 def exit_status(text: str) -> int | None:
     """From `status:signal`. A job that a signal killed has none."""

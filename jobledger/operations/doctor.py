@@ -19,7 +19,7 @@ from jobledger.store.migrations import read_state
 
 Check: TypeAlias = Callable[[], Iterator[Finding]]
 
-_SECRET_FILES: Final = ("password_file", "key_file", "token_file")
+_SECRET_FILES: Final = ("password_file", "key_file", "token_file", "webhook_file")
 _LOW_SPACE: Final = 1 << 30
 
 
@@ -31,6 +31,7 @@ def examine(session: Session) -> Iterator[tuple[str, Finding]]:
         ("clickhouse", config.clickhouse),
         ("kafka", config.kafka),
         ("web", config.web),
+        ("watchdog", config.watchdog),
     ):
         if section:
             checks.append((name, partial(_secret_files, section)))
@@ -65,10 +66,16 @@ def _data_folder(folder: Path) -> Iterator[Finding]:
 
 
 def _secret_files(section: Struct) -> Iterator[Finding]:
-    for key in _SECRET_FILES:
-        path: Path | None = getattr(section, key, None)
-        if path and path.exists() and path.stat().st_mode & stat.S_IROTH:
-            yield warning(f"every user can read `{key}`", f"chmod o= {path}")
+    for key in section.__struct_fields__:
+        value = getattr(section, key)
+        if isinstance(value, Struct):
+            yield from _secret_files(value)
+        elif key in _SECRET_FILES and value and _is_public(value):
+            yield warning(f"every user can read `{key}`", f"chmod o= {value}")
+
+
+def _is_public(path: Path) -> bool:
+    return path.exists() and bool(path.stat().st_mode & stat.S_IROTH)
 
 
 def _kafka(session: Session) -> Iterator[Finding]:

@@ -137,7 +137,11 @@ def _begins_another_job(life: Life, fact: Fact, facts: list[Fact]) -> bool:
     at, kind = fact[0], fact[2]
     finish = life.finish
     if kind != SUBMITTED:
-        return bool(kind >= RUN and finish and finish[5] and at > finish[0] + SLACK)
+        if kind < RUN or finish is None or at <= finish[0] + SLACK:
+            return False
+        if life.reports and at <= (life.reports[-1][4] or 0):
+            return False  # a later slice of the same run
+        return finish[5] or (life.last_submit is None and _has_another_user(life, at, facts))
     basis, previous = fact[3], life.last_submit
     if previous and previous[0] == at:
         return False
@@ -150,6 +154,12 @@ def _begins_another_job(life: Life, fact: Fact, facts: list[Fact]) -> bool:
     has_begun = bool(finish or life.attempts or life.reports)
     # A job can be logged long after the time that its record states.
     return bool(at > previous[0] + SLACK and (basis != LOGGED or has_begun))
+
+
+def _has_another_user(life: Life, at: int, facts: list[Fact]) -> bool:
+    before = {it[4] for it in life.descriptions if it[4]}
+    now = {it[4] for it in facts if it[0] == at and it[2] == DESCRIBED and it[4]}
+    return bool(before and now) and before.isdisjoint(now)
 
 
 def _follows_attempt(life: Life, at: int) -> bool:

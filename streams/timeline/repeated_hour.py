@@ -1,8 +1,10 @@
 """Settles events whose local time occurs twice, when clocks go back."""
 
-from jobledger.schemas.facts import EITHER, Fact
+from jobledger.schemas.facts import EITHER, RUN, Fact
 from jobledger.streams.factset import in_order
 from jobledger.streams.timeline.model import SLACK
+
+_TIMES_OF_A_REPORT = (0, 4, 6, 7, 19, 20)
 
 
 def settle_repeated_hour(facts: list[Fact]) -> list[Fact]:
@@ -23,5 +25,11 @@ def settle_repeated_hour(facts: list[Fact]) -> list[Fact]:
             has_gone_back or has_twin(at + shift, real_kind)
         )
         has_gone_back = has_gone_back or is_later
-        settled.add((at + shift if is_later else at, lap, real_kind, *fields))
+        fact = (at, lap, real_kind, *fields)
+        settled.add(_moved(fact, shift) if is_later else fact)
     return in_order(settled)
+
+
+def _moved(fact: Fact, shift: int) -> Fact:
+    times = _TIMES_OF_A_REPORT if fact[2] == RUN else (0,)
+    return tuple(it + shift if it and place in times else it for place, it in enumerate(fact))

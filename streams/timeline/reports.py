@@ -6,6 +6,7 @@ from typing import Any, Final
 
 from jobledger.schemas.facts import Fact
 from jobledger.streams.timeline.model import Attempt, Life
+from jobledger.streams.timeline.slices import join_slices
 
 # A run's first event comes within this time of its start, unless the report shows it lasted.
 FIRST_EVENT_DELAY: Final = 300_000
@@ -14,8 +15,9 @@ FIRST_EVENT_DELAY: Final = 300_000
 def add_reports(life: Life) -> None:
     reports = life.reports
     if len(reports) > 1:
-        reports = _one_per_run(reports)
-    reported = list(map(_attempt_of, reports))
+        reported = join_slices(list(map(_attempt_of, _one_per_run(reports))), life)
+    else:
+        reported = list(map(_attempt_of, reports))
     for attempt in reported:
         if attempt.suspension_is_free and attempt.end is not None:
             wall = attempt.end - attempt.start

@@ -34,11 +34,12 @@ def test_an_id_used_again_after_the_counter_wrapped_is_another_job(tmp_path, sta
     assert [(it.user, it.core_time) for it in (first, second)] == [("ann", 10_000), ("bob", 10_000)]
 
 
-def test_an_id_used_again_is_told_apart_without_submit_times(tmp_path):
-    rows = "7|ann|COMPLETED|@10|@20|1", "7|bob|FAILED|@900|@905|1"
+@pytest.mark.parametrize(("state", "end"), [("COMPLETED", "completed"), ("NODE_FAIL", "failed")])
+def test_an_id_used_again_is_told_apart_without_submit_times(tmp_path, state, end):
+    rows = f"7|ann|{state}|@10|@20|1", "7|bob|FAILED|@900|@905|1"
     batches = written(tmp_path, sacct(*rows, header="JobID|User|State|Start|End|NCPUS"))
     assert [(it.user, it.state) for it in derived(batches)["7"][0]] == [
-        ("ann", "completed"),
+        ("ann", end),
         ("bob", "failed"),
     ]
 
@@ -104,12 +105,6 @@ def test_an_earlier_dump_does_not_undo_a_later_one(tmp_path):
     assert [jobs(it)["7"].state for it in dumps] == ["waiting", "running", "failed"]
     job = jobs(dumps[2] + dumps[1] + dumps[0])["7"]
     assert (job.state, job.queue, job.wall) == ("failed", "a", 10_000)
-
-
-def test_dumps_truncated_at_their_windows_add_up(tmp_path):
-    first = written(tmp_path, sacct("7|RUNNING|@0|@5|@100|95|1", header=TIMED))
-    second = written(tmp_path, sacct("7|COMPLETED|@0|@100|@130|30|1", header=TIMED))
-    assert jobs(first + second)["7"].wall == 125_000
 
 
 def test_a_suspended_job_shows_so_and_is_not_charged(tmp_path):
@@ -180,3 +175,41 @@ def test_runs_over_a_clock_change_keep_their_length(tmp_path, zone):
     found = jobs(written(tmp_path, sacct(*rows, header=TIMED), zone=zone)).values()
     assert [job.wall // 60_000 for job in found] == [80, 20, 20, 20]
     assert zone != BERLIN or not any(job.suspended for job in found)
+
+
+@pytest.mark.parametrize("with_whole", [False, True])
+@pytest.mark.parametrize("cut_state", ["RUNNING", "COMPLETED"])
+def test_a_run_cut_at_two_window_edges_is_one_run(tmp_path, cut_state, with_whole):
+    rows = [
+        f"7|{cut_state}|@0|@10|@100|90|2|300",
+        f"7|{cut_state}|@0|@100|@200|100|2|300",
+        "7|COMPLETED|@0|@200|@250|50|2|300",
+        *["7|COMPLETED|@0|@10|@250|240|2|300"] * with_whole,
+    ]
+    batches = [
+        it for row in rows for it in written(tmp_path, sacct(row, header=f"{TIMED}|TotalCPU"))
+    ]
+    job = jobs(batches)["7"]
+    assert (job.runs, job.state, job.ended_at) == (1, "completed", (T0 + 250) * 1000)
+    assert (job.core_time, job.lost_core_time, job.unproven, job.cpu) == (480_000, 0, 0, 300_000)
+
+
+@pytest.mark.parametrize("passes", [(0, 0), (0, 1), (1, 1)], ids=["first", "between", "second"])
+def test_another_feed_places_a_job_in_the_hour_that_clocks_repeat(tmp_path, passes):
+    two_o_clock = 1_698_537_600  # 2023-10-29 00:00 UTC, which is 02:00 summer time in Berlin
+    submit, start = (two_o_clock + 3600 * it - T0 for it in passes)
+    row = "7|COMPLETED|2023-10-29T02:05:00|2023-10-29T02:10:00|2023-10-29T02:30:00|1200|1"
+    accounts = written(tmp_path, sacct(row, header=TIMED), zone=BERLIN)
+    assert jobs(accounts)["7"].started_at == (two_o_clock + 600) * 1000
+    call = written(tmp_path, hook_line(7, "COMPLETED", submit + 300, start + 600, start + 1800))
+    job = jobs(accounts + call)["7"]
+    assert (job.runs, job.wall, job.started_at) == (1, 1_200_000, (T0 + start + 600) * 1000)
+    assert job.wait == (start + 300 - submit) * 1000
+
+
+@pytest.mark.parametrize(
+    ("gres", "gpus"), [("gpu:2", 2), ("nic:1,gpu:v100:4", 4), ("7696487:1", 1), ("", 0)]
+)
+def test_gpus_are_read_from_the_column_of_old_releases(tmp_path, gres, gpus):
+    text = sacct(f"7|COMPLETED|@0|@10|@20|10|1|{gres}", header=f"{TIMED}|AllocGRES")
+    assert jobs(written(tmp_path, text))["7"].gpu_time == gpus * 10_000
