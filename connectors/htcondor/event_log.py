@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 from datetime import tzinfo
+from operator import itemgetter
 from typing import Any, Final
 
 from jobledger.connectors.following import Chunk, Framing
 from jobledger.connectors.htcondor import log_head, structured_log, text_log
 from jobledger.connectors.htcondor.clock import Clock
 from jobledger.connectors.htcondor.events import SCHEDULER, Laps
+from jobledger.connectors.htcondor.job_ads import JobAds
 from jobledger.connectors.htcondor.log_head import Header
 from jobledger.schemas.batch import Batch, Coverage, Gap, Reject
 from jobledger.schemas.facts import FINISHED
@@ -16,6 +18,7 @@ STREAM: Final = "event-log"
 # A log that has been silent for longer may no longer be written, so it proves nothing about now.
 LONGEST_SILENCE: Final = 24 * 3_600_000
 FRAMING: Final = Framing(log_head.file_identity, log_head.boundary)
+_order = itemgetter(0, 1, 2)
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,7 @@ class EventLog:
         self._clock = Clock([], "")
         self._clock.previous = saved.get("previous")
         self._laps = Laps(saved.get("laps"))
+        self._ads = JobAds()
         self._header = Header(*saved["header"]) if saved.get("header") else None
         self._bytes_read: int = saved.get("bytes_read", 0)
         self.covered_from: int | None = saved.get("covered_from")
@@ -68,16 +72,13 @@ class EventLog:
     def _parse(self, chunk: Chunk, batch: Batch) -> None:
         parse = structured_log.parse if _is_structured(chunk) else text_log.parse
         parsed = parse(
-            chunk.data, self._clock, self._laps, marks_repeated_hour=self._header is None
+            chunk.data, self._clock, self._laps, self._ads, marks_repeated_hour=self._header is None
         )
         self._bytes_read = chunk.offset + len(chunk.data)
         if parsed.times:
             earliest, latest = parsed.times
             self.covered_from = earliest if self.covered_from is None else self.covered_from
             self.latest = max(latest, self.latest or 0)
-        if b"TriggerEventTypeNumber" in chunk.data[:8192]:  # each 028 event repeats most facts
-            for said in parsed.facts.values():
-                said[:] = dict.fromkeys(said)
         for job in batch.facts.keys() & parsed.facts.keys():
             parsed.facts[job][:0] = batch.facts[job]
         batch.facts = batch.facts | parsed.facts if batch.facts else parsed.facts
@@ -122,7 +123,7 @@ class EventLog:
 
 def note_unfinished(unfinished: set[str], batch: Batch) -> None:
     for job, said in batch.facts.items():
-        if said[-1][2] == FINISHED:
+        if max(said, key=_order)[2] == FINISHED:  # a 028 event can follow the end
             unfinished.discard(job)
         else:
             unfinished.add(job)

@@ -19,18 +19,12 @@ _COPY: Final = re.compile(r"(\d+\.\d+)?")
 # Events that begin, and that end, something that can recur within one second.
 OPENING: Final = frozenset((1, 10, 13))
 CLOSING: Final = frozenset((2, 4, 7, 11, 12, 24))
-# The attributes that `description` takes, in its order; and all that `job_ad` reads.
+# The attributes that `description` takes, in its order.
 DESCRIBING: Final = (
     "owner", "acctgroup", "acctgroupuser", "accountinggroup", "dagnodename", "jobbatchname",
     "jobuniverse", "requestcpus", "requestgpus", "requestmemory", "routedtojobid",
     "startdprincipal",
 )  # fmt: skip
-JOB_ATTRIBUTES: Final = frozenset((
-    *DESCRIBING, "qdate", "jobcurrentstartdate", "jobstatus", "remoteusercpu", "remotesyscpu",
-    "type",
-))  # fmt: skip
-# A run's first event normally comes within this time of its start.
-_PROMPT: Final = 60_000
 
 # The arguments of `facts.used` after the time.
 Usage: TypeAlias = tuple[Any, ...]
@@ -154,47 +148,6 @@ def in_repeated_hour(said: list[Fact], at: int, shift: int) -> list[Fact]:
     ]
 
 
-def job_ad(at: int, lap: int, trigger: int | None, ad: Mapping[str, Any]) -> list[Fact]:
-    """The attributes that came with an event. Names are in lower case."""
-    get = ad.get
-    queued = get("qdate")
-    started, constant = _repeated(
-        queued, get("jobcurrentstartdate"), 0 if queued else at, *map(get, DESCRIBING)
-    )
-    said = [*constant]
-    cpu_user, cpu_system = get("remoteusercpu"), get("remotesyscpu")
-    cpu = (_time(cpu_user) or 0, _time(cpu_system) or 0) if cpu_user or cpu_system else None
-    if trigger == 0 and get("jobstatus") == 5:
-        said.append(facts.waiting(at, "held", lap=lap))
-    elif trigger in (1, 6, 40) and started and started <= at + 1000:
-        is_late_start = trigger != 6 and at > started + _PROMPT and get("type", 1) <= 3
-        said.append(_run(min(started, at), at if is_late_start else None))
-        if trigger == 6 and cpu:
-            said.append(facts.progress(at, started, *cpu))
-    elif trigger in (7, 9, 12) and cpu:
-        said.append(facts.used(at, *cpu, lap=lap))
-    return said
-
-
-@lru_cache(maxsize=32768)
-def _repeated(queued: Any, start: Any, at: int, *values: Any) -> tuple[int | None, list[Fact]]:
-    """The run's start, and the facts that every event of that run gives again."""
-    submitted, started = _time(queued), _time(start)
-    said = []
-    if submitted and submitted <= (started or submitted):
-        said.append(facts.submitted(submitted))
-    fields = description(None, *values)
-    since = max(submitted, started or 0) if submitted else at
-    if since and fields.count(None) < len(fields):
-        said.append((since, 0, facts.DESCRIBED, 0, *fields))
-    return started, said
-
-
-@lru_cache(maxsize=32768)
-def _run(started: int, alive_at: int | None) -> Fact:
-    return facts.run(started, alive_at=alive_at)
-
-
 @lru_cache(maxsize=16384)
 def description(nodes: int | None, *values: Any) -> tuple[Any, ...]:
     """The fields of `facts.described` after its authority, given the values of DESCRIBING."""
@@ -248,8 +201,3 @@ def _text(value: Any) -> str | None:
 
 def amount(value: Any) -> float | None:
     return value if isinstance(value, _NUMBER) and 0 <= value < 1e12 else None
-
-
-def _time(seconds: Any) -> int | None:
-    """A time or duration in milliseconds. HTCondor writes 0 for none."""
-    return round(seconds * 1000) if amount(seconds) and seconds < 7e9 else None

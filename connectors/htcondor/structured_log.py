@@ -2,14 +2,15 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
-from operator import mul
+from operator import itemgetter, mul
 from typing import Any, Final, TypeAlias
 
 from jobledger.connectors.htcondor import events, structured, text_bodies
 from jobledger.connectors.htcondor.clock import Clock
 from jobledger.connectors.htcondor.events import Laps, Usage, amount
+from jobledger.connectors.htcondor.job_ads import ATTRIBUTES, JobAds, decoded
 from jobledger.connectors.htcondor.text_log import Parsed, Problem
 from jobledger.schemas import facts
 from jobledger.schemas.facts import (
@@ -42,7 +43,9 @@ def records(data: bytes) -> Iterator[structured.Record]:
     return (structured.xml_records if structured.is_xml(data) else structured.json_records)(data)
 
 
-def parse(data: bytes, clock: Clock, laps: Laps, *, marks_repeated_hour: bool) -> Parsed:
+def parse(
+    data: bytes, clock: Clock, laps: Laps, ads: JobAds, *, marks_repeated_hour: bool
+) -> Parsed:
     """With `marks_repeated_hour`, a time that the log cannot settle is left to other witnesses."""
     offsets: list[int] = []
     found: list[Any] | None = None if structured.is_xml(data) else structured.tidy_json(data)
@@ -73,7 +76,10 @@ def parse(data: bytes, clock: Clock, laps: Laps, *, marks_repeated_hour: bool) -
             if job in recent:
                 opens = number in events.OPENING or (number == 40 and event["Type"] <= 3)
                 lap = laps.lap(job, at, opens=opens)
-            if number == 40:
+            if number == 28:
+                event[""] = None
+                new = ads.read(job, at, lap, _attribute_getter(*event)(event), decoded)
+            elif number == 40:
                 kind, step = _TRANSFERS[event["Type"]]
                 if kind == STAGING_OUT:
                     new = [(at, lap, kind, step)]
@@ -82,6 +88,10 @@ def parse(data: bytes, clock: Clock, laps: Laps, *, marks_repeated_hour: bool) -
                     new = [(at, lap, kind, step, host)]
             elif number == 6:
                 new = [(at, lap, ALIVE, amount(event.get("MemoryUsage")))]
+            elif number == 0:
+                new = [(at, 0, facts.SUBMITTED, facts.LOGGED)]
+                if notes := _submit_notes(event):
+                    new += ads.read_notes(job, at, notes)
             else:
                 new = _less_common(number, at, lap, event)
                 if number in events.CLOSING:
@@ -95,6 +105,7 @@ def parse(data: bytes, clock: Clock, laps: Laps, *, marks_repeated_hour: bool) -
         times.append(at)
         if shift and marks_repeated_hour:
             new = events.in_repeated_hour(new, at, shift)
+            ads.forget(job)
         if new:
             said[job] += new
     if failures and not offsets:
@@ -110,15 +121,10 @@ def parse(data: bytes, clock: Clock, laps: Laps, *, marks_repeated_hour: bool) -
 
 def _less_common(number: int, at: int, lap: int, event: Event) -> list[Fact]:
     match number:
-        case 28:
-            ad = {name: event[spelt] for spelt, name in _job_attributes(*event)}
-            return events.job_ad(at, lap, event.get("TriggerEventTypeNumber"), ad)
         case 1:
             allocation = _allocation(event)
             mirror = [] if allocation[0] else events.routed(at, lap, event.get("ExecuteHost", ""))
             return [(at, lap, facts.EXECUTING, *allocation), *mirror]
-        case 0:
-            return [(at, 0, facts.SUBMITTED, facts.LOGGED), *_submit_notes(at, event)]
         case 5:
             code = int(event["ReturnValue"]) if event["TerminatedNormally"] else None
             return events.terminated(at, lap, code, _usage(event))
@@ -136,9 +142,11 @@ def _less_common(number: int, at: int, lap: int, event: Event) -> list[Fact]:
 
 
 @lru_cache(maxsize=1024)
-def _job_attributes(*names: str) -> list[tuple[str, str]]:
-    """Names are spelled as the site's config spells them."""
-    return [(name, name.lower()) for name in names if name.lower() in events.JOB_ATTRIBUTES]
+def _attribute_getter(*names: str) -> Callable[[Event], Any]:
+    """Names are spelled as the site's config spells them. What is absent is read from the
+    empty name."""
+    spelled = {name.lower(): name for name in names}
+    return itemgetter(*(spelled.get(name, "") for name in ATTRIBUTES))
 
 
 @lru_cache(maxsize=65536)
@@ -173,11 +181,11 @@ def _amounts(*values: Any) -> tuple[float | None, ...]:
     return tuple(map(amount, values))
 
 
-def _submit_notes(at: int, event: Event) -> list[Fact]:
+def _submit_notes(event: Event) -> dict[str, Any]:
     notes, attributes = event.get("LogNotes"), event.get("StructuredNotes")
     if not (notes or attributes):
-        return []
+        return {}
     ad = text_bodies.submit_notes(f"\n{notes}\n{attributes}".encode(errors="replace"))
     if isinstance(attributes, dict):
         ad.update((name.lower(), value) for name, value in attributes.items())
-    return events.job_ad(at, 0, 0, ad)
+    return ad

@@ -25,10 +25,6 @@ _FULL_TABLE: Final = re.compile(
 )
 _CELL: Final = re.compile(rb"\S+")
 _ATTRIBUTE: Final = re.compile(r'(\w+) = ("(?:[^"\\]|\\.)*"|[^;\]]*)')
-_JOB_ATTRIBUTES: Final = re.compile(
-    rb"\n((?:Owner|Acc|Request|QDate|Job|Remote|DAGNodeName|Routed|Type|TriggerEventTypeNumber"
-    rb"|[a-z])\w* = .*)"
-)
 MINUTES_AND_SECONDS: Final = {
     b"%02d:%02d" % (minute, second): (minute * 60 + second) * 1000
     for minute in range(60)
@@ -114,17 +110,6 @@ def _cells(heading: bytes, row: bytes) -> tuple[Any, Any, Any]:
             index = min(range(len(ends)), key=lambda column: abs(ends[column] - cell.end()))
         values[index] = float(cell[0]) if b"." in cell[0] else int(cell[0])
     return values[0], values[1], values[2]
-
-
-def job_attributes(body: bytes) -> dict[str, Any]:
-    """What a job ad information event says of the job, by names in lower case."""
-    return dict(map(_attribute, _JOB_ATTRIBUTES.findall(body)))
-
-
-@lru_cache(maxsize=65536)
-def _attribute(assignment: bytes) -> tuple[str, Any]:
-    name, _, value = text(assignment).partition(" = ")
-    return name.lower(), literal(value.strip())
 
 
 def submit_notes(body: bytes) -> dict[str, Any]:

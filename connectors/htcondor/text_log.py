@@ -3,13 +3,13 @@
 import re
 from collections import defaultdict
 from datetime import datetime, timedelta
-from functools import lru_cache
 from itertools import count, repeat
 from typing import Final, NamedTuple
 
-from jobledger.connectors.htcondor import events, text_bodies
+from jobledger.connectors.htcondor import events, text_ads, text_bodies
 from jobledger.connectors.htcondor.clock import Clock
 from jobledger.connectors.htcondor.events import CLOSING, OPENING, Laps
+from jobledger.connectors.htcondor.job_ads import JobAds
 from jobledger.connectors.htcondor.text_bodies import MINUTES_AND_SECONDS, line
 from jobledger.schemas.facts import (
     ALIVE,
@@ -43,6 +43,7 @@ _TRANSFERS: Final = {
     b"Started transferring output ": (STAGING_OUT, TRANSFER_STARTED),
     b"Finished transferring output": (STAGING_OUT, TRANSFER_DONE),
 }
+_LEADING_ZEROS: Final = re.compile(r"0(?<!\d0)0*(?=\d)")
 _NODE: Final = re.compile(rb"^Node (\d{1,6}) ")
 _MEMORY_USED: Final = re.compile(rb".*\n\s*(\d{1,12}) +- +MemoryUsage")
 
@@ -70,7 +71,9 @@ def boundary(data: bytes) -> int:
     return 0
 
 
-def parse(data: bytes, clock: Clock, laps: Laps, *, marks_repeated_hour: bool) -> Parsed:
+def parse(
+    data: bytes, clock: Clock, laps: Laps, ads: JobAds, *, marks_repeated_hour: bool
+) -> Parsed:
     """With `marks_repeated_hour`, a time that the log cannot settle is left to other witnesses."""
     parts = _EVENT_START.split(b"\n" + data)
     parts[-1] = parts[-1].removesuffix(b"\n")
@@ -79,7 +82,7 @@ def parse(data: bytes, clock: Clock, laps: Laps, *, marks_repeated_hour: bool) -
     if not _is_tidy(data, parts):
         parts, offsets = _salvage(data, problems)
     events_read = len(parts) // 6 + len(problems)
-    said, times, failures = _read_events(parts, clock, laps, marks_repeated_hour)
+    said, times, failures = _read_events(parts, clock, laps, ads, marks_repeated_hour)
     if failures:
         offsets = offsets or [match.start() for match in _EVENT_START.finditer(b"\n" + data)]
         problems += [_problem(data, offsets[index], why, at) for index, why, at in failures]
@@ -143,15 +146,13 @@ def _problem(data: bytes, offset: int, reason: str, at: int | None) -> Problem:
     return Problem(offset, reason, heading[0].decode().strip() if heading else "", at)
 
 
-@lru_cache(maxsize=1 << 16)
-def _job_id(padded: bytes) -> str:
-    """Empty for what is not a job: the log's header, and a cluster's own events."""
-    cluster, _, proc = padded.partition(b".")
-    return "" if b"-" in padded else f"{int(cluster)}.{int(proc)}"
+def _job_ids(padded: list[bytes]) -> list[str]:
+    """Those with a minus are no jobs: the log's header, and a cluster's own events."""
+    return _LEADING_ZEROS.sub("", b" ".join(padded).decode()).split()
 
 
 def _read_events(
-    parts: list[bytes], clock: Clock, laps: Laps, marks_repeated_hour: bool
+    parts: list[bytes], clock: Clock, laps: Laps, ads: JobAds, marks_repeated_hour: bool
 ) -> tuple[dict[str, list[Fact]], tuple[int, int] | None, list[tuple[int, str, int | None]]]:
     said: defaultdict[str, list[Fact]] = defaultdict(list)
     failures: list[tuple[int, str, int | None]] = []
@@ -161,10 +162,10 @@ def _read_events(
     hour, hour_start = datetime.min, None
     at, shift = clock.previous, 0
     for index, number, job, date_and_hour, rest, zone, body in zip(
-        count(), map(_NUMBERS.__getitem__, parts[1::6]), map(_job_id, parts[2::6]),
+        count(), map(_NUMBERS.__getitem__, parts[1::6]), _job_ids(parts[2::6]),
         parts[3::6], parts[4::6], parts[5::6], parts[6::6],
     ):  # fmt: skip
-        if not job or number == 8:
+        if number == 8 or "-" in job:
             continue
         try:
             if date_and_hour != hour_text or zone is not zone_text:
@@ -186,7 +187,9 @@ def _read_events(
             lap = laps.lap(job, at, opens=opens)
         new = [] if shift and marks_repeated_hour else said[job]
         try:
-            if number == 40:
+            if number == 28:
+                new += ads.read(job, at, lap, text_ads.values(body), text_ads.decode)
+            elif number == 40:
                 kind, step = _TRANSFERS[body[:28]]
                 if kind == STAGING_OUT:
                     new.append((at, lap, kind, step))
@@ -203,7 +206,7 @@ def _read_events(
             elif number == 0:
                 new.append((at, 0, SUBMITTED, LOGGED))
                 if body.count(b"\n") > 1:
-                    new += events.job_ad(at, 0, 0, text_bodies.submit_notes(body))
+                    new += ads.read_notes(job, at, text_bodies.submit_notes(body))
             elif number == 5:
                 code = text_bodies.exit_code(body)
                 new += events.terminated(at, lap, code, text_bodies.usage(body))
@@ -218,6 +221,7 @@ def _read_events(
         times.append(at)
         if shift and marks_repeated_hour:
             said[job] += events.in_repeated_hour(new, at, shift)
+            ads.forget(job)
     clock.previous = at
     by_job = {job: found for job, found in said.items() if found}
     return by_job, (min(times), max(times)) if times else None, failures
@@ -225,9 +229,6 @@ def _read_events(
 
 def _less_common(number: int, at: int, lap: int, body: bytes) -> list[Fact]:
     match number:
-        case 28:
-            ad = text_bodies.job_attributes(body)
-            return events.job_ad(at, lap, ad.get("triggereventtypenumber"), ad)
         case 4:
             is_requeue = "was requeued" in line(body, 1)
             reason = line(body.partition(b"Reason: ")[2], 0)

@@ -27,15 +27,13 @@ def whole_jobs(batches: Iterator[Batch]) -> Iterator[Batch]:
             if key_id in ended:
                 ended[key_id] += facts
                 continue
-            if key_id in waiting:
-                facts = waiting.pop(key_id) + facts
-            # The end is among the last facts that a record or event gives.
-            for fact in facts[-4:]:
+            # Extended in place: copying would fetch all earlier facts from memory again.
+            if (known := waiting.setdefault(key_id, facts)) is not facts:
+                known += facts
+            for fact in facts:
                 if fact[2] == FINISHED:
-                    ended[key_id] = facts
+                    ended[key_id] = waiting.pop(key_id)
                     break
-            else:
-                waiting[key_id] = facts
         ready.records += batch.records
         ready.identity = ready.identity or batch.identity
         for field in ("coverage", "gaps", "rejects", "notes", "failures"):

@@ -22,7 +22,7 @@ from jobledger.ingest.inputs import Reading
 from jobledger.schemas.batch import Batch
 from jobledger.schemas.errors import LedgerError, UsageError
 
-_READ_AHEAD: Final = 48  # batches: enough to keep reading while a large one is derived
+_READ_AHEAD: Final = 400  # batches: enough to keep reading while a large one is derived
 
 
 class _Failure(msgspec.Struct):

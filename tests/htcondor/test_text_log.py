@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from jobledger.connectors.htcondor import text_log
 from jobledger.connectors.htcondor.clock import Clock
 from jobledger.connectors.htcondor.events import Laps
+from jobledger.connectors.htcondor.job_ads import JobAds
 from jobledger.schemas.errors import UsageError
 from tests.support.cli import DATA
 from tests.support.condor_events import EXECUTE, SUBMIT, TERMINATE, event, header
@@ -220,7 +221,7 @@ def test_no_damage_crashes_the_parser(edits):
         data[start : start + length] = junk
     clock = Clock([BERLIN], "log")
     clock.first_year = 2026
-    parsed = text_log.parse(bytes(data), clock, Laps(), marks_repeated_hour=True)
+    parsed = text_log.parse(bytes(data), clock, Laps(), JobAds(), marks_repeated_hour=True)
 
     assert parsed.events >= len(parsed.problems)
     assert all(0 <= problem.offset <= len(data) for problem in parsed.problems)

@@ -8,8 +8,8 @@ from click.testing import CliRunner
 from jobledger.cli.commands import init
 from jobledger.config import load_config
 from jobledger.connectors.base import Context
+from jobledger.connectors.htcondor import job_ads
 from jobledger.connectors.htcondor.checks import ATTRIBUTES
-from jobledger.connectors.htcondor.events import JOB_ATTRIBUTES
 from jobledger.connectors.slurm import checks as slurm_checks
 from jobledger.connectors.slurm import hook
 from jobledger.connectors.slurm.settings import JobcompKafka
@@ -88,7 +88,7 @@ def test_the_lines_printed_for_htcondor_mend_all_and_are_those_in_deploy(
     lines = [line for finding in found for line in finding.remedy.splitlines()[1:]]
     snippet = (DEPLOY / "htcondor/50-jobledger.conf").read_text().replace("$(LOG)", str(tmp_path))
     assert set(lines) == {line for line in snippet.splitlines() if line[:1] not in ("", "#")}
-    assert {name.lower() for name in ATTRIBUTES} >= JOB_ATTRIBUTES - {"type"}
+    assert {name.lower() for name in ATTRIBUTES} >= set(job_ads.ATTRIBUTES[2:])
 
     condor_config.write_text(condor_config.read_text() + snippet)
     (tmp_path / "EventLog").touch()
