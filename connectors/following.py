@@ -11,7 +11,7 @@ from zlib import crc32
 
 from jobledger.connectors.base import InputFile, Position
 
-CHUNK_BYTES: Final = 1 << 17
+CHUNK_BYTES: Final = 1 << 17  # with what is parsed from it, this fits the CPU's cache
 MAX_RECORD_BYTES: Final = 4 << 20
 HEAD_BYTES: Final = 65536
 _BACKLOG_BYTES: Final = 4 << 20  # each piece of a followed file costs a whole cycle

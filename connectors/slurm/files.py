@@ -22,7 +22,7 @@ from jobledger.schemas import facts
 from jobledger.schemas.batch import Batch, Reject
 from jobledger.schemas.errors import LedgerError
 
-RECORDS_PER_BATCH: Final = 2000
+RECORDS_PER_BATCH: Final = 200
 Items: TypeAlias = Iterator[Record | Reject]
 Reader: TypeAlias = Callable[[InputFile, Clock, ReadOptions], Items]
 

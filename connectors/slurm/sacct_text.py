@@ -8,7 +8,7 @@ from operator import itemgetter
 from typing import Final
 
 from jobledger.connectors.base import InputFile
-from jobledger.connectors.following import MAX_RECORD_BYTES
+from jobledger.connectors.following import CHUNK_BYTES, MAX_RECORD_BYTES
 from jobledger.connectors.slurm import delimited, fixed_width
 from jobledger.connectors.slurm.clock import Clock
 from jobledger.connectors.slurm.collector import bad_record
@@ -37,8 +37,10 @@ from jobledger.schemas.batch import Reject
 from jobledger.schemas.errors import LedgerError
 
 HEADER_LINES: Final = 30
-# A step is looked for among this many jobs. sacct prints it right after its own.
-JOBS_PER_GROUP: Final = 2000
+# sacct prints a step right after its job. A file small enough to be sorted by hand is one group,
+# and in a larger one the later groups fit the CPU's cache.
+FIRST_GROUP: Final = 2000
+LATER_GROUPS: Final = 100
 
 
 def find_header(lines: Iterable[str]) -> tuple[int, Layout] | None:
@@ -80,7 +82,7 @@ def read(
 def _lines(file: InputFile) -> Iterator[tuple[int, str]]:
     with io.TextIOWrapper(file.open(), "utf-8-sig", "replace") as text:
         number, rest, is_overlong = 1, "", False
-        while block := text.read(1 << 20):
+        while block := text.read(CHUNK_BYTES):
             *lines, rest = (rest + block).split("\n")
             if is_overlong and lines:
                 lines[0], is_overlong = OVERLONG, False
@@ -101,16 +103,21 @@ def records(
     by_id: dict[str, Record] = {}
     early_steps: list[tuple[int, str, list[str]]] = []
 
-    def finish_group() -> Iterator[Record | Reject]:
-        for number, job_id, cells in early_steps:
-            if job_id in by_id:
+    group_size = FIRST_GROUP
+
+    def finish_group(next_job: str = "") -> Iterator[Record | Reject]:
+        steps, early_steps[:] = early_steps.copy(), []
+        for number, job_id, cells in steps:
+            if job_id == next_job:
+                early_steps.append((number, job_id, cells))
+            elif job_id in by_id:
                 reader.add_step(by_id[job_id], cells)
             else:
                 reason = f"step {cells[id_place][:40]} has no job row: select jobs, not steps"
                 yield bad_record(f"{origin}:{number}", reason, cells[id_place])
         yield from group
-        for held in (group, by_id, early_steps):
-            held.clear()
+        group.clear()
+        by_id.clear()
 
     for number, cells in rows:
         if isinstance(cells, Unreadable):
@@ -122,11 +129,12 @@ def records(
                 reader.add_step(by_id[job_id], cells)
                 continue
             early_steps.append((number, job_id, cells))
-            if len(early_steps) >= JOBS_PER_GROUP:
+            if len(early_steps) >= FIRST_GROUP:
                 yield from finish_group()
             continue
-        if len(group) >= JOBS_PER_GROUP:
-            yield from finish_group()
+        if len(group) >= group_size:
+            yield from finish_group(job_id)
+            group_size = LATER_GROUPS
         try:
             record = reader.job(cells)
         except ValueError:

@@ -43,10 +43,12 @@ def bounded(value: float) -> float:
 
 
 def _number(text: str) -> float:
+    """A whole number is an int, which is quicker to store."""
     try:
-        return bounded(float(text))
+        value = bounded(float(text))
     except ValueError:
         raise unreadable(text, "a number") from None
+    return int(value) if value % 1 == 0 else value
 
 
 @lru_cache(4096)

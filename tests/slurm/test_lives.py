@@ -12,7 +12,7 @@ TIMED = "JobID|State|Submit|Start|End|Elapsed|NCPUS"
 
 
 def test_generated_traffic_gives_its_truth_by_either_feed_and_both(session, tmp_path):
-    cluster = Cluster(seed=3, jobs=1500, suspends=False)
+    cluster = Cluster(seed=3, jobs=2500, suspends=False)
     attempts = list(cluster.attempts())
     write_sacct(tmp_path / "sacct", attempts, steps=True)
     write_sacct(tmp_path / "csv", attempts[::-1], steps=True, as_csv=True)
@@ -20,6 +20,7 @@ def test_generated_traffic_gives_its_truth_by_either_feed_and_both(session, tmp_
     for source, names in {"a": ["sacct"], "b": ["log"], "c": ["log", "csv", "sacct"]}.items():
         for name in names:
             batches = read(tmp_path / name)
+            assert not reasons(batches)
             for batch in batches:
                 batch.source = source
             session.send(batches)

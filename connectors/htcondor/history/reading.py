@@ -14,7 +14,7 @@ from jobledger.schemas import facts
 from jobledger.schemas.batch import Batch, Reject
 from jobledger.schemas.errors import UsageError
 
-_ADS_PER_BATCH: Final = 5000
+_ADS_PER_BATCH: Final = 200
 _MIRROR_NOTE: Final = (
     "Jobs that were routed to another queue are charged there: read that queue's records too."
 )
