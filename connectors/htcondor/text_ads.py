@@ -25,7 +25,7 @@ def values(body: bytes) -> tuple[bytes, ...]:
     length = body.count(b"\n")
     for pattern, groups in _patterns.get(length, ()):
         if match := pattern.match(body):
-            return match.group(*groups)  # type: ignore[return-value]
+            return match.group(*groups)
     lines = _LINE.findall(body)
     if length <= _MAX_LINES and len(_patterns[length]) < _MAX_OF_ONE_LENGTH:
         _patterns[length].append(_pattern_of([start for start, _ in lines]))

@@ -3,6 +3,7 @@
 import string
 from collections.abc import Iterable, Sequence
 from datetime import UTC
+from functools import lru_cache
 from hashlib import sha256
 from itertools import islice
 from pathlib import Path
@@ -133,7 +134,11 @@ def _enqueue(queue: QueueSimple, kind: str, records: Iterable[Record]) -> int:
 
 
 def _record_text(record: Record) -> str:
-    lines = [f"{key}: {_value(key, it)}\n" for key, it in record.items() if it not in (None, "")]
+    lines = [
+        f"{key}: {it if type(it) is int else _value(key, it)}\n"
+        for key, it in record.items()
+        if it is not None and it != ""
+    ]
     return "".join(lines) + "%%\n"
 
 
@@ -141,8 +146,11 @@ def _value(key: str, value: Any) -> str:
     if isinstance(value, dict):
         ((name, number),) = value.items()
         return f"{{{name}: {number}}}"
-    if not isinstance(value, str):
-        return str(value)
+    return _plain(key, value) if isinstance(value, str) else str(value)
+
+
+@lru_cache(maxsize=1024)
+def _plain(key: str, value: str) -> str:
     # Messages are ASCII, and `%%` ends a record even in mid-line. Percent-encoding leaves neither
     # that nor a line break. One overlong value would have the server refuse its whole message.
     text = quote(value, safe=_PLAIN)

@@ -131,7 +131,8 @@ class MonthRecords:
         pages = self.counts()["jobs"] // _JOBS_AT_A_TIME + 1
         for page in range(pages):
             yield self._ledger.table(
-                f"SELECT * FROM {self._jobs} WHERE cityHash64(id) % {pages} = {page}"
+                f"SELECT * EXCEPT (id, cpu, cores) FROM {self._jobs}"
+                f" WHERE cityHash64(id) % {pages} = {page}"
                 " ORDER BY end_time, source, job_id"
             )
 

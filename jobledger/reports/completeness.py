@@ -1,6 +1,7 @@
 """Says what a total may be missing."""
 
 from jobledger.reports.question import Question
+from jobledger.schemas.times import iso
 from jobledger.store.ledger import Ledger, literal
 from jobledger.tables import counted
 
@@ -13,23 +14,21 @@ def missing_input(ledger: Ledger, question: Question) -> tuple[str, ...]:
     source = dict(question.only).get("source")
     of_source = "true" if source is None else f"source = {literal(source)}"
     gaps = ledger.rows(f"""
-        SELECT source, started_at, ended_at, reason FROM gaps
-        WHERE {of_source} AND toUnixTimestamp64Milli(started_at) < {end}
-            AND toUnixTimestamp64Milli(ended_at) >= {start}
-        ORDER BY started_at""")
+        SELECT start, end, source, reason FROM gap_rows FINAL
+        WHERE {of_source} AND start < {end} AND end >= {start}""")
     notes = [
-        f"Incomplete: {source} has a gap from {since} to {until}: {reason}."
-        for source, since, until, reason in gaps[:_MAX_NAMED_GAPS]
+        f"Incomplete: {source} has a gap from {iso(since)} to {iso(until)}: {reason}."
+        for since, until, source, reason in sorted(gaps)[:_MAX_NAMED_GAPS]
     ]
     if len(gaps) > _MAX_NAMED_GAPS:
         notes.append(f"Incomplete: {len(gaps) - _MAX_NAMED_GAPS} more gaps are in the gaps view.")
     rejects = ledger.rows(f"""
         SELECT source, count() FROM reject_rows FINAL
         WHERE {of_source} AND (at IS NULL OR (at >= {start} AND at < {end}))
-        GROUP BY source ORDER BY source""")
+        GROUP BY source""")
     notes += [
         f"Incomplete: the rejects view has {counted(count, 'record')} of {source}."
-        for source, count in rejects
+        for source, count in sorted(rejects)
     ]
     return tuple(notes)
 

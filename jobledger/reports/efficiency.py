@@ -54,8 +54,10 @@ def report(ledger: Ledger, question: Question) -> Table:
         SELECT *, {_PART} AS part, 1 - lost / greatest(wall, 1) AS kept,
             greatest(wall, 1) * part AS weight
         FROM {periods.pieces("1", _RUNS)})"""
+    # A set of ids for each of a million rows would take longer than all the rest.
+    jobs_if = "max({})" if by_job else "uniqExactIf(job_hash, {})"
     table = ledger.table(f"""
-        SELECT {keys}, uniqExact(job_hash) AS jobs,
+        SELECT {keys}, {jobs_if.format("1")} AS jobs,
             sum(held) / {HOUR} AS core_hours,
             sum(used) / {HOUR} AS cpu_hours,
             sum(counted) / nullIf(sum(capacity), 0) AS cpu_utilization,
@@ -68,8 +70,8 @@ def report(ledger: Ledger, question: Question) -> Table:
             sum(idle) / {HOUR} AS idle_core_hours,
             coalesce(lost_core_hours + idle_core_hours, lost_core_hours, idle_core_hours)
                 AS wasted_core_hours,
-            sum(uniqExactIf(job_hash, unsized > 0)) OVER () AS unsized_jobs,
-            sum(uniqExactIf(job_hash, unmeasured > 0)) OVER () AS unmeasured_jobs
+            sum({jobs_if.format("ifNull(unsized, 0) > 0")}) OVER () AS unsized_jobs,
+            sum({jobs_if.format("ifNull(unmeasured, 0) > 0")}) OVER () AS unmeasured_jobs
         FROM (
             SELECT {keys}, {_terms(_OF_SPANS)} FROM {periods.pieces("run IS NOT NULL")}
             UNION ALL SELECT {keys}, {_terms(_OF_RUNS)} FROM {runs})

@@ -24,25 +24,19 @@ def report(ledger: Ledger, question: Question) -> Table:
     groups = question.groups(default=("queue",))
     keys = ", ".join(["period_number", *groups])
     project = project_of(question.config.projects) if "project" in groups else "NULL"
+    figures = [f"avg({it}), quantilesExactInclusive(0.5, 0.9, 0.99, 1)({it})" for it in WAITS]
     found = ledger.rows(f"""
         WITH {periods.number_of("started_at")} AS period_number, {project} AS project
-        SELECT {keys}, {", ".join(map(_figures, WAITS))}
+        SELECT {keys}, count(), {", ".join(figures)}
         FROM raw_waits
         WHERE {periods.keys_in_range} AND {question.where}
             AND started_at >= {periods.edges[0]} AND started_at < {periods.edges[-1]}
         GROUP BY {keys} ORDER BY {keys} {question.limit_clause}""")
     rows: list[list[Any]] = []
     for row in found:
-        key, of_each = row[: -len(WAITS)], row[-len(WAITS) :]
-        for wait, (jobs, *milliseconds) in zip(WAITS, of_each, strict=True):
-            if jobs and (milliseconds[-1] or wait in ALWAYS_SHOWN):
-                rows.append([*key, wait, int(jobs), *(value / 1000 for value in milliseconds)])
+        key, (jobs, *of_each) = row[: len(groups) + 1], row[len(groups) + 1 :]
+        for wait, mean, quantiles in zip(WAITS, of_each[::2], of_each[1::2], strict=True):
+            if quantiles[-1] or wait in ALWAYS_SHOWN:
+                rows.append([*key, wait, jobs, *(value / 1000 for value in (mean, *quantiles))])
     columns = ["period_number", *groups, "wait", *FIGURES]
     return periods.labelled(Table(columns, rows, missing_input(ledger, question)))
-
-
-def _figures(wait: str) -> str:
-    return (
-        f"arrayConcat([toFloat64(count({wait})), avg({wait})],"
-        f" quantilesExactInclusive(0.5, 0.9, 0.99, 1)({wait}))"
-    )

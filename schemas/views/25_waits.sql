@@ -2,14 +2,14 @@
 CREATE OR REPLACE VIEW raw_waits AS
 SELECT source, scheduler, first_at, last_at, job_id, jobset_id, user, account, queue, category,
     assumeNotNull(first_start) AS started_at, assumeNotNull(wait) AS from_eligible,
-    first_start - submitted_at AS from_submit,
-    arraySum(arrayFilter((_, phase) -> phase = 'resources', lengths, phases)) AS resources,
-    arraySum(arrayFilter((_, phase) -> phase = 'throttled', lengths, phases)) AS throttled,
-    arraySum(arrayFilter((_, phase) -> phase = 'queued', lengths, phases)) AS unattributed,
-    arraySum(arrayFilter((_, phase) -> phase = 'held', lengths, phases)) AS held,
-    arraySum(arrayFilter((_, phase) -> phase = 'dependency', lengths, phases)) AS dependency,
-    arraySum(arrayFilter((_, phase) -> phase = 'deferred', lengths, phases)) AS deferred,
-    arraySum(arrayFilter((_, phase) -> phase = 'ineligible', lengths, phases)) AS ineligible
+    assumeNotNull(first_start - submitted_at) AS from_submit,
+    arraySum((length, phase) -> length * (phase = 'resources'), lengths, phases) AS resources,
+    arraySum((length, phase) -> length * (phase = 'throttled'), lengths, phases) AS throttled,
+    arraySum((length, phase) -> length * (phase = 'queued'), lengths, phases) AS unattributed,
+    arraySum((length, phase) -> length * (phase = 'held'), lengths, phases) AS held,
+    arraySum((length, phase) -> length * (phase = 'dependency'), lengths, phases) AS dependency,
+    arraySum((length, phase) -> length * (phase = 'deferred'), lengths, phases) AS deferred,
+    arraySum((length, phase) -> length * (phase = 'ineligible'), lengths, phases) AS ineligible
 FROM (
     SELECT source, scheduler, first_at, last_at, job_id, jobset_id, user, account, queue, category,
         submitted_at, first_start, wait, span_list.phase AS phases,

@@ -146,3 +146,12 @@ def test_one_failing_source_hides_no_other(session, tmp_path):
 def test_doctor_fails_with_a_line_for_each_finding(cli):
     cli.configure('[clickhouse]\nurl = "http://127.0.0.1"\npassword_file = "absent"\n')
     assert "failed  ledger: `password_file`: cannot read" in cli("doctor", status=1).stdout
+
+
+def test_a_webhook_address_that_all_can_read_is_named(session, tmp_path):
+    secret = tmp_path / "webhook"
+    secret.write_text("https://chat.example.org/hook/1")
+    secret.chmod(0o644)
+    rule = '[[watchdog.rule]]\nkind = "cpu-underuse"\n'
+    found = problems(session, tmp_path, f'[watchdog]\nwebhook_file = "{secret}"\n{rule}')
+    assert f"chmod o= {secret}" in [finding.remedy for finding in found]
