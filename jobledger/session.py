@@ -92,7 +92,11 @@ class Session:
                 server = self.config.clickhouse
                 folder = self.config.embedded_ledger
                 opened = engine.server(server) if server else engine.embedded(folder)
-                migrate(opened)
+                try:
+                    migrate(opened)
+                except BaseException:
+                    opened.close()
+                    raise
                 self._clickhouse = opened
             return self._clickhouse
 

@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from typing import Final
 
-from msgspec.structs import replace
-
 from jobledger.schemas.batch import Batch
 from jobledger.schemas.facts import FINISHED, Fact
 
@@ -13,15 +11,35 @@ MAX_WAITING_KEYS: Final = 100_000
 
 
 def whole_jobs(batches: Iterator[Batch]) -> Iterator[Batch]:
-    """Holds a job's facts back until it ends, so that most jobs are derived and stored once."""
-    ready: Batch | None = None
-    waiting: dict[str, list[Fact]] = {}
+    """Holds a job's facts back until it ends, so that most jobs are derived and stored once.
+    Sources can alternate, as in a dump of several clusters."""
+    sources: dict[tuple[str, str], _Gathered] = {}
     for batch in batches:
-        if ready and (ready.source, ready.kind) != (batch.source, batch.kind):
-            yield replace(ready, facts=_joined(ready.facts, waiting))
-            ready, waiting = None, {}
-        if ready is None:
-            ready = Batch(batch.source, batch.scheduler, kind=batch.kind)
+        if (batch.source, batch.kind) not in sources:
+            sources[batch.source, batch.kind] = _Gathered(batch)
+        sources[batch.source, batch.kind].add(batch)
+        every = sources.values()
+        if sum(len(it.waiting) for it in every) > MAX_WAITING_KEYS:
+            for gathered in every:
+                gathered.stop_waiting()
+        if sum(len(it.ready.facts) + len(it.ready.rejects) for it in every) >= KEYS_PER_BATCH:
+            yield from (it.take() for it in every if it.has_news)
+    for gathered in sources.values():
+        gathered.stop_waiting()
+        yield gathered.take()
+
+
+class _Gathered:
+    def __init__(self, first: Batch) -> None:
+        self.ready = Batch(first.source, first.scheduler, kind=first.kind)
+        self.waiting: dict[str, list[Fact]] = {}
+
+    @property
+    def has_news(self) -> bool:
+        return bool(self.ready.facts or self.ready.rejects)
+
+    def add(self, batch: Batch) -> None:
+        ready, waiting = self.ready, self.waiting
         ended = ready.facts
         for key_id, facts in batch.facts.items():
             if key_id in ended:
@@ -38,16 +56,14 @@ def whole_jobs(batches: Iterator[Batch]) -> Iterator[Batch]:
         ready.identity = ready.identity or batch.identity
         for field in ("coverage", "gaps", "rejects", "notes", "failures"):
             getattr(ready, field).extend(getattr(batch, field))
-        # Coverage vouches for all facts before it.
-        if len(waiting) > MAX_WAITING_KEYS or batch.coverage:
-            ready.facts, waiting = _joined(ended, waiting), {}
-        if len(ready.facts) + len(ready.rejects) >= KEYS_PER_BATCH:
-            yield ready
-            ready = Batch(batch.source, batch.scheduler, kind=batch.kind, identity=ready.identity)
-    if ready:
-        yield replace(ready, facts=_joined(ready.facts, waiting))
+        if batch.coverage:  # it vouches for all facts before it
+            self.stop_waiting()
 
+    def stop_waiting(self) -> None:
+        self.ready.facts.update(self.waiting)
+        self.waiting = {}
 
-def _joined(ended: dict[str, list[Fact]], waiting: dict[str, list[Fact]]) -> dict[str, list[Fact]]:
-    ended.update(waiting)
-    return ended
+    def take(self) -> Batch:
+        taken = self.ready
+        self.ready = Batch(taken.source, taken.scheduler, kind=taken.kind, identity=taken.identity)
+        return taken

@@ -5,12 +5,14 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any, Final, Protocol, TypeAlias
 from urllib.parse import urlsplit
 
 from jobledger.config.clickhouse import ClickHouseSettings
 from jobledger.schemas.errors import LedgerError, UnavailableError, UsageError
 from jobledger.schemas.secrets import read_secret
+from jobledger.store.damage import PartGuard
 from jobledger.store.failures import QueryError as QueryError
 from jobledger.store.failures import explain
 from jobledger.store.parts import LONGEST_LIFETIME, sweep
@@ -32,6 +34,7 @@ SETTINGS: Final = {
     "output_format_json_quote_64bit_integers": 0,
     "session_timezone": "UTC",
 }
+_FAILED_WRITE: Final = "ClickHouse cannot do this just now: a write failed. Is its disk full?"
 # New facts are merged with the stored ones, so a read must see every insert that has returned.
 REPLICA_SETTINGS: Final = {
     "insert_quorum": "auto",
@@ -103,6 +106,41 @@ class Embedded(ClickHouse):
     def __init__(self, folder: Path) -> None:
         super().__init__()
         self._folder = folder.absolute()
+        self._guard = PartGuard(super().query, super().execute)
+
+    def query(self, sql: str, parameters: Parameters = None, fmt: str = "JSONCompact") -> bytes:
+        for _ in range(5):
+            repairs = self._guard.repairs
+            try:
+                return super().query(sql, parameters, fmt)
+            except LedgerError:
+                self._guard.look()
+                if self._guard.repairs == repairs:
+                    raise
+        raise UnavailableError(_FAILED_WRITE)
+
+    def execute(self, sql: str, parameters: Parameters = None) -> None:
+        if sql.startswith("SYSTEM"):
+            self._guard.look()  # it may remove what a damaged part has replaced
+            super().execute(sql, parameters)
+            return
+        _check_writable(self._folder)  # a table's definition would be left empty too
+        with self._verified():
+            super().execute(sql, parameters)
+
+    def insert(self, table: str, rows: bytes, fmt: str = JSON_LINES) -> None:
+        with self._verified():
+            super().insert(table, rows, fmt)
+
+    @contextmanager
+    def _verified(self) -> Iterator[None]:
+        repairs = self._guard.repairs
+        try:
+            yield
+        finally:
+            self._guard.look()
+            if self._guard.repairs != repairs:
+                raise UnavailableError(_FAILED_WRITE)
 
     def _connect(self, settings: dict[str, Any]) -> Any:
         from clickhouse_connect import get_client
@@ -114,6 +152,7 @@ class Embedded(ClickHouse):
             )
 
     def close(self) -> None:
+        self._guard.stop()
         # A short command ends before the engine's own cleanup wakes, so the folder would only grow.
         if self._idle[False]:
             with suppress(LedgerError):
@@ -190,6 +229,15 @@ class Server(ClickHouse):
             server_answers("clickhouse", False)
             raise
         server_answers("clickhouse", True)
+
+
+def _check_writable(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with TemporaryFile(dir=folder) as file:
+            file.write(bytes(1 << 16))
+    except OSError as error:
+        raise UnavailableError(f"ClickHouse cannot do this just now: {error}") from None
 
 
 @contextmanager
