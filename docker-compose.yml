@@ -25,7 +25,7 @@ services:
       test: [CMD, "true"]
 
   kafka:
-    image: apache/kafka:4.1.1
+    image: apache/kafka:4.4.0
     restart: unless-stopped
     network_mode: service:network
     environment:

@@ -16,14 +16,14 @@ from datetime import tzinfo
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
-from typing import Any, BinaryIO, Protocol, TypeAlias
+from typing import Any, BinaryIO, Protocol
 
 from msgspec import Struct
 
 from jobledger.connectors.compressed import open_gzip
 from jobledger.schemas.batch import Batch
 
-Position: TypeAlias = dict[str, Any]  # anything that JSON can hold
+type Position = dict[str, Any]  # anything that JSON can hold
 
 
 class SourceSettings(Struct, tag_field="kind", forbid_unknown_fields=True, kw_only=True):

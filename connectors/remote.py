@@ -7,7 +7,7 @@ from concurrent.futures import Executor, Future
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from time import monotonic, sleep
-from typing import Final, Generic, NamedTuple, TypeVar
+from typing import Final, NamedTuple
 
 from jobledger.schemas.batch import Reject
 from jobledger.schemas.errors import LedgerError, UnavailableError
@@ -23,8 +23,6 @@ FIRST_DELAY: Final = 0.1
 MAX_RETRY_AFTER: Final = 60
 # Seconds after which the poller takes over the retrying. Unlike this loop, it heeds a stop signal.
 _PATIENCE: Final = 15
-
-T = TypeVar("T")
 
 
 class BusyError(UnavailableError):
@@ -45,11 +43,11 @@ class GoneError(LedgerError):
     """What was asked for no longer exists."""
 
 
-class Page(NamedTuple, Generic[T]):
+class Page[T](NamedTuple):
     items: list[T]
     rejects: list[Reject]
     at: int  # by the server's clock
-    following: "Callable[[], Page[T]] | None" = None
+    following: Callable[[], Page[T]] | None = None
 
 
 def failure_of(request: str, status: int, code: str, headers: Mapping[str, str]) -> LedgerError:
@@ -63,7 +61,7 @@ def failure_of(request: str, status: int, code: str, headers: Mapping[str, str])
     return RefusedError(message, status)
 
 
-def with_retries(fetch: Callable[[], T]) -> T:
+def with_retries[T](fetch: Callable[[], T]) -> T:
     """Unlike the HTTP libraries' own retries, these also cover a body that is cut off."""
     deadline, tries = monotonic() + _PATIENCE, 0
     while True:
@@ -93,7 +91,7 @@ def server_time(headers: Mapping[str, str]) -> int:
     return now_ms() // 1000 * 1000
 
 
-def pages(workers: Executor, first: Callable[[], Page[T]]) -> Iterator[Page[T]]:
+def pages[T](workers: Executor, first: Callable[[], Page[T]]) -> Iterator[Page[T]]:
     """The first page is asked for at once, and each later one while the last is being used."""
 
     def read(coming: Future[Page[T]]) -> Iterator[Page[T]]:
@@ -109,7 +107,7 @@ def pages(workers: Executor, first: Callable[[], Page[T]]) -> Iterator[Page[T]]:
     return read(workers.submit(first))
 
 
-def ahead(items: Iterable[T]) -> Iterator[T]:
+def ahead[T](items: Iterable[T]) -> Iterator[T]:
     """The same items, each made a few steps before it is needed."""
     made: deque[T] = deque()
     for item in items:

@@ -7,7 +7,7 @@ the tasks that are open, and how their attempts began.
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
-from typing import Any, Final, Generic, TypeAlias, TypeVar
+from typing import Any, Final
 
 import msgspec
 from msgspec import Struct
@@ -91,11 +91,10 @@ class Memory(Struct, kw_only=True, omit_defaults=True):
     since: int | None = None  # for the listing of jobsets
 
 
-M = TypeVar("M", bound=Memory)
-Output: TypeAlias = Iterator[tuple[Batch, Position]]
+type Output = Iterator[tuple[Batch, Position]]
 
 
-class WatchingStream(ABC, Generic[M]):
+class WatchingStream[M: Memory](ABC):
     name = STREAM
 
     def __init__(self, source: str, scheduler: str, interval: float, memory_kind: type[M]) -> None:
@@ -103,7 +102,7 @@ class WatchingStream(ABC, Generic[M]):
         self._names, self._memory_kind = (source, scheduler), memory_kind
 
     @abstractmethod
-    def read(self, memory: M, outbox: "Outbox", workers: Executor) -> Output:
+    def read(self, memory: M, outbox: Outbox, workers: Executor) -> Output:
         """Ask the scheduler what has changed, and end with `outbox.finish`."""
 
     def poll(self, position: Position) -> Output:

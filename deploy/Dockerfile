@@ -1,5 +1,5 @@
 # From the top of the checkout: docker build -f deploy/Dockerfile -t jobledger:0.1.0 .
-FROM python:3.11.13-slim-bookworm AS build
+FROM python:3.14.8-slim-trixie AS build
 WORKDIR /src
 COPY pyproject.toml README.md ./
 COPY schemas schemas
@@ -8,7 +8,7 @@ COPY streams streams
 COPY jobledger jobledger
 RUN python -m venv /opt/jobledger && /opt/jobledger/bin/pip install --no-cache-dir .
 
-FROM python:3.11.13-slim-bookworm
+FROM python:3.14.8-slim-trixie
 RUN useradd --uid 10001 --user-group --home-dir /var/lib/jobledger --shell /usr/sbin/nologin --no-log-init jobledger \
     && install -d -m 700 -o jobledger -g jobledger /var/lib/jobledger
 COPY --from=build /opt/jobledger /opt/jobledger

@@ -18,7 +18,7 @@ from typing import Final, Self
 from jobledger.schemas.errors import LedgerError
 from jobledger.store.sharing import try_lock
 
-VERSION: Final = "4.1.1"
+VERSION: Final = "4.4.0"
 _START_TIMEOUT: Final = 180
 _STOP_TIMEOUT: Final = 30
 _READY: Final = "Kafka Server started"
@@ -35,7 +35,7 @@ _POM: Final = f"""<project>
     </dependency>
   </dependencies>
 </project>"""
-_COPY_JARS: Final = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
+_COPY_JARS: Final = "org.apache.maven.plugins:maven-dependency-plugin:3.11.0:copy-dependencies"
 _JAVA_OPTIONS: Final = (
     "-Xmx512m",
     "-XX:+UseSerialGC",

@@ -11,7 +11,6 @@ from functools import partial
 from importlib import import_module
 from pkgutil import iter_modules
 from types import ModuleType
-from typing import TypeAlias
 
 from jobledger import services
 from jobledger.activity import activity
@@ -26,7 +25,7 @@ from jobledger.streams.kafka import StuckError
 
 log = logging.getLogger(__name__)
 
-Parts: TypeAlias = Sequence[Callable[[], object]]
+type Parts = Sequence[Callable[[], object]]
 
 
 def run(config: Config, *, reads: bool, stores: bool, once: bool) -> None:

@@ -54,7 +54,7 @@ class Session:
         return self.kafka.settle() if self.config.kafka else True
 
     @property
-    def kafka(self) -> "KafkaSink":
+    def kafka(self) -> KafkaSink:
         from jobledger.streams.kafka.sink import KafkaSink
 
         with self._opening:
@@ -100,7 +100,7 @@ class Session:
                 self._clickhouse = opened
             return self._clickhouse
 
-    def _embedded(self) -> "EmbeddedProcessor":
+    def _embedded(self) -> EmbeddedProcessor:
         from jobledger.streams.embedded import EmbeddedProcessor
 
         with self._opening:

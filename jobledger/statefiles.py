@@ -28,7 +28,7 @@ def read_state(path: Path) -> dict[str, Any]:
         return dict(saved["state"])
     except FileNotFoundError:
         return {}
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         raise LedgerError(f"{path} is damaged: delete it, and input is read again") from None
 
 

@@ -1,6 +1,6 @@
 """A batch: what a connector hands on, and the value of one message on the facts topic."""
 
-from typing import Final, Literal, TypeAlias
+from typing import Final, Literal
 from zlib import crc32
 
 from msgspec import Struct
@@ -9,7 +9,7 @@ from jobledger.schemas.facts import Fact
 
 FORMAT_VERSION: Final = 1
 
-KeyKind: TypeAlias = Literal["job", "jobset"]
+type KeyKind = Literal["job", "jobset"]
 
 
 class Coverage(Struct, frozen=True):

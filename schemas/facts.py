@@ -13,9 +13,9 @@ A log tells a run as *events* (STAGING_IN to RUN_ENDED). A listing or an account
 it whole, as a RUN *report*. The timeline matches the two.
 """
 
-from typing import Any, Final, TypeAlias
+from typing import Any, Final
 
-Fact: TypeAlias = tuple[Any, ...]
+type Fact = tuple[Any, ...]
 
 # The numbers are a stored format.
 FORGET: Final = 1

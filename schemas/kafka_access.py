@@ -70,7 +70,7 @@ def security_options(settings: KafkaAccess) -> dict[str, Any]:
     }
 
 
-def _tls_context(settings: KafkaAccess) -> "SSLContext | None":
+def _tls_context(settings: KafkaAccess) -> SSLContext | None:
     if not settings.uses_tls:
         return None
     import ssl  # every command loads this module

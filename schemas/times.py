@@ -18,7 +18,7 @@ _MILLISECOND: Final = timedelta(milliseconds=1)
 def zone_named(name: str) -> ZoneInfo:
     try:
         return ZoneInfo(name)
-    except (ZoneInfoNotFoundError, ValueError, OSError):
+    except ZoneInfoNotFoundError, ValueError, OSError:
         raise UsageError(
             f"unknown time zone {name!r}: give a name such as Europe/Berlin or UTC"
         ) from None

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from time import time_ns
-from typing import Final, TypeAlias
+from typing import Final
 
 from msgspec.structs import replace
 
@@ -18,7 +18,7 @@ from jobledger.streams.timeline.lives import facts_by_job
 MAX_FACTS_PER_KEY: Final = 200_000
 
 # What the caller already knows of a key (source, kind, id), which saves asking the store.
-Recall: TypeAlias = Callable[[str, str, str], Stored | None]
+type Recall = Callable[[str, str, str], Stored | None]
 _NOTHING: Final = Stored(0, [])
 
 

@@ -5,7 +5,7 @@ import logging
 import re
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Final, TypeVar
+from typing import Any, Final
 from urllib.parse import quote, urlencode, urlsplit
 
 import msgspec
@@ -29,7 +29,6 @@ API_VERSION: Final = "2025-06-01"
 # It warns of a reply that was cut off, with no word of whose. Those are asked for again.
 logging.getLogger("azure.core.pipeline.transport").setLevel(logging.ERROR)
 
-T = TypeVar("T")
 _error_code = re.compile(rb'"code"\s*:\s*"(\w{1,100})"').search
 
 
@@ -96,13 +95,13 @@ class Client:
         encoded = urlencode({"api-version": API_VERSION, **query}, quote_via=quote, safe="$,")
         return f"{self._settings.endpoint}{path}?{encoded}"
 
-    def _one(self, url: str, kind: type[T]) -> T | None:
+    def _one[T](self, url: str, kind: type[T]) -> T | None:
         try:
             return self._get(url, lambda body: msgspec.json.decode(body, type=kind))[0]
         except GoneError:
             return None
 
-    def _page(self, url: str, kind: type[T]) -> Page[T]:
+    def _page[T](self, url: str, kind: type[T]) -> Page[T]:
         (items, rejects, link), at = self._get(
             url, lambda body: wire.read_listing(body, kind, _label(url))
         )
@@ -114,7 +113,7 @@ class Client:
             raise UnavailableError(f"the next page of {_label(url)} is the same page")
         return Page(items, rejects, at, partial(self._page, link, kind) if link else None)
 
-    def _get(self, url: str, decode: Callable[[bytearray], T]) -> tuple[T, int]:
+    def _get[T](self, url: str, decode: Callable[[bytearray], T]) -> tuple[T, int]:
         try:
             found = remote.with_retries(partial(self._try, url, decode))
         except RefusedError as error:
@@ -132,7 +131,7 @@ class Client:
         self._has_worked = True
         return found
 
-    def _try(self, url: str, decode: Callable[[bytearray], T]) -> tuple[T, int]:
+    def _try[T](self, url: str, decode: Callable[[bytearray], T]) -> tuple[T, int]:
         request = HttpRequest("GET", url, headers={"Accept": "application/json"})
         # Settings allow plain http only on loopback.
         options = {} if self._has_key else {"enforce_https": False}

@@ -1,14 +1,13 @@
 """The parts of the service's replies that are used. The rest, secrets included, is skipped."""
 
 from datetime import datetime, timedelta
-from typing import Annotated, Final, Generic, TypeVar
+from typing import Annotated, Final
 
 import msgspec
 from msgspec import Meta, Struct, field
 
 from jobledger.schemas.batch import Reject
 
-T = TypeVar("T")
 Time = Annotated[datetime, Meta(tz=True)]
 Count = Annotated[int, Meta(ge=0, lt=2**31)]
 Positive = Annotated[int, Meta(ge=1, lt=2**31)]
@@ -129,7 +128,7 @@ class TaskCounts(_Wire):
     task_counts: Counts
 
 
-class _Listing(Struct, Generic[T]):
+class _Listing[T](Struct):
     value: list[T]
     next_link: str | None = field(name="odata.nextLink", default=None)
 
@@ -139,7 +138,7 @@ def selection(kind: type[Struct]) -> str:
     return ",".join(kind.__struct_encode_fields__)
 
 
-def read_listing(
+def read_listing[T](
     body: bytes | bytearray, kind: type[T], request: str
 ) -> tuple[list[T], list[Reject], str | None]:
     """The items, those not understood, and the next page's address. Raises DecodeError."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cached_property, partial
-from typing import Any, Final, TypeAlias, TypeVar
+from typing import Any, Final
 from urllib.parse import quote, urlencode
 
 import msgspec
@@ -26,8 +26,7 @@ TASK_PROPERTIES: Final = (
 # 2049-12-31: a server that expects day and month the other way round cannot misread it.
 _PROBE_TIME: Final = 2_524_600_800_000
 
-T = TypeVar("T")
-Row: TypeAlias = dict[str, str]  # without the properties that are not set
+type Row = dict[str, str]  # without the properties that are not set
 
 
 class _Property(Struct, rename="pascal", gc=False):
@@ -118,10 +117,14 @@ class Client:
         rows = [row_of(it.properties) for it in found]
         return Page(rows, [], remote.server_time(headers), following)
 
-    def _get(self, path: str, query: dict[str, Any], kind: type[T]) -> tuple[T, Mapping[str, str]]:
+    def _get[T](
+        self, path: str, query: dict[str, Any], kind: type[T]
+    ) -> tuple[T, Mapping[str, str]]:
         return remote.with_retries(partial(self._try, path, query, kind))
 
-    def _try(self, path: str, query: dict[str, Any], kind: type[T]) -> tuple[T, Mapping[str, str]]:
+    def _try[T](
+        self, path: str, query: dict[str, Any], kind: type[T]
+    ) -> tuple[T, Mapping[str, str]]:
         settings, label = self._settings, f"GET {path}"
         try:
             with self._session.get(

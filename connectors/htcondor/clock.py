@@ -33,7 +33,7 @@ class Clock:
                 hour = self.wall_hour(key[:13].encode())
                 self._hour = key, hour, self.hour_start(hour, key[14:].encode())
             rest = _MINUTES_AND_SECONDS[text[14:19]]
-        except (ValueError, KeyError):
+        except ValueError, KeyError:
             raise ValueError("its date or time does not exist") from None
         _, hour, hour_start = self._hour
         if hour_start is None:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from functools import lru_cache
-from typing import Any, Final, TypeAlias
+from typing import Any, Final
 
 from jobledger.schemas import facts
 from jobledger.schemas.facts import IF_EXECUTING, NO_LATER, Fact
@@ -27,7 +27,7 @@ DESCRIBING: Final = (
 )  # fmt: skip
 
 # The arguments of `facts.used` after the time.
-Usage: TypeAlias = tuple[Any, ...]
+type Usage = tuple[Any, ...]
 
 
 class Laps:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from glob import iglob
 from pathlib import Path
 from stat import S_ISREG
-from typing import Final, TypeAlias
+from typing import Final
 
 from jobledger.connectors.base import Position
 from jobledger.connectors.following import Chunk, Follower, Framing
@@ -33,7 +33,7 @@ _PER_JOB_HISTORY: Final = re.compile(r"history\.(\d+\.\d+|.*#\d+\.\d+#\d+)")
 _WHOLE_FILE: Final = Framing(lambda head: long_form.file_identity(head + b"\n*** "), len)
 
 # Given a file and its saved state: what is new in it, each batch with the state after it.
-FileReader: TypeAlias = Callable[[Path, Position], Iterator[tuple[Batch, Position]]]
+type FileReader = Callable[[Path, Position], Iterator[tuple[Batch, Position]]]
 
 
 class FolderStream:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import lru_cache
-from typing import Any, Final, TypeAlias
+from typing import Any, Final
 
 from jobledger.connectors.htcondor.events import DESCRIBING, amount, description
 from jobledger.schemas import facts
@@ -18,7 +18,7 @@ _PROMPT: Final = 60_000
 _MAX_REMEMBERED: Final = 200_000
 
 # Turns a value as the log spells it into a number or string; None if it is absent or neither.
-Decode: TypeAlias = Callable[[Any], Any]
+type Decode = Callable[[Any], Any]
 
 
 def decoded(value: Any) -> Any:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import pairwise
-from typing import Any, BinaryIO, Final, TypeAlias
+from typing import Any, BinaryIO, Final
 from xml.etree.ElementTree import Element, ParseError, fromstring
 
 import orjson
@@ -14,7 +14,7 @@ import orjson
 from jobledger.connectors.following import CHUNK_BYTES, MAX_RECORD_BYTES
 
 # An ad with its offset in the data; None for what is torn or is no ad.
-Record: TypeAlias = tuple[int, dict[str, Any] | None]
+type Record = tuple[int, dict[str, Any] | None]
 
 _PADDING: Final = b"\xef\xbb\xbf\0 \t\r\n\x1a"
 # A writer that died in mid-line leaves the next record's first line joined to its own last.
@@ -130,7 +130,7 @@ def json_array(file: BinaryIO) -> Iterator[Record]:
             continue
         try:
             record, at = _decode_one(text, start)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             following = _NEXT_AD.search(text, start)
             record, at = None, following.end() - 1 if following else len(text)
         yield base + start, record if isinstance(record, dict) else None

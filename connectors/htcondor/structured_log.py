@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from operator import itemgetter, mul
-from typing import Any, Final, TypeAlias
+from typing import Any, Final
 
 from jobledger.connectors.htcondor import events, structured, text_bodies
 from jobledger.connectors.htcondor.clock import Clock
@@ -23,7 +23,7 @@ from jobledger.schemas.facts import (
     Fact,
 )
 
-Event: TypeAlias = dict[str, Any]
+type Event = dict[str, Any]
 
 _TRANSFERS: Final = dict(
     enumerate(
@@ -165,7 +165,7 @@ def _allocation(event: Event) -> tuple[Any, ...]:
 def _usage(event: Event) -> Usage:
     user = system = None
     if cpu := _CPU.match(event.get("RunRemoteUsage", "")):
-        parts = [*map(mul, map(int, cpu.groups()), _CPU_UNITS)]
+        parts = [*map(mul, map(int, cpu.groups()), _CPU_UNITS, strict=True)]
         user, system = sum(parts[:4]), sum(parts[4:])
     get = event.get
     cores = get("Cpus")

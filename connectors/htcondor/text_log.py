@@ -178,7 +178,7 @@ def _read_events(
                 at, shift = clock.settle(hour + timedelta(milliseconds=MINUTES_AND_SECONDS[rest]))
             else:
                 at = hour_start + MINUTES_AND_SECONDS[rest]
-        except (ValueError, KeyError):
+        except ValueError, KeyError:
             failures.append((index, "its date or time does not exist", at))
             continue
         lap = 0

@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Final, TypeAlias
+from typing import Final
 
 from jobledger.connectors.slurm.values import JOB_ID
 
-Shape: TypeAlias = Callable[[str], object]
+type Shape = Callable[[str], object]
 
 FORMAT: Final = (
     "JobID,Cluster,User,Account,Partition,State,ExitCode,Submit,Eligible,Start,End,ElapsedRaw,"

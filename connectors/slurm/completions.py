@@ -103,7 +103,7 @@ def from_json(value: Any, origin: str) -> Record | Reject:
 def _loads(text: str) -> Any:
     try:
         return json.loads(text, strict=False)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         raise ValueError("it is not valid JSON") from None
 
 

@@ -8,7 +8,7 @@ import csv
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import accumulate
-from typing import Final, NamedTuple, TypeAlias
+from typing import Final, NamedTuple
 
 from jobledger.connectors.slurm.columns import Layout, Shape, column_name
 
@@ -25,7 +25,7 @@ class Unreadable(NamedTuple):
 
 
 # A line number, and the cells.
-Row: TypeAlias = tuple[int, list[str] | Unreadable]
+type Row = tuple[int, list[str] | Unreadable]
 
 
 def rows(lines: Iterable[tuple[int, str]], layout: Layout) -> Iterator[Row]:
@@ -138,7 +138,7 @@ class _Splitter:
         # sacct quotes nothing, but a spreadsheet that has saved its output does.
         if len(delimiter) == 1 and (text.startswith('"') or f'{delimiter}"' in text):
             is_csv = delimiter in _SPREADSHEETS
-            with suppress(csv.Error):
+            with suppress(csv.Error, ValueError):  # csv refuses some delimiters
                 cells = next(csv.reader([text], delimiter=delimiter, strict=not is_csv))
                 if is_csv or len(cells) == len(self._layout.names):
                     return cells

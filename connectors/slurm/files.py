@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from typing import Final, TypeAlias
+from typing import Final
 
 from jobledger.connectors.base import InputFile, ReadOptions
 from jobledger.connectors.following import MAX_RECORD_BYTES, after_last_line, whole_records
@@ -23,8 +23,8 @@ from jobledger.schemas.batch import Batch, Reject
 from jobledger.schemas.errors import LedgerError
 
 RECORDS_PER_BATCH: Final = 200
-Items: TypeAlias = Iterator[Record | Reject]
-Reader: TypeAlias = Callable[[InputFile, Clock, ReadOptions], Items]
+type Items = Iterator[Record | Reject]
+type Reader = Callable[[InputFile, Clock, ReadOptions], Items]
 
 _COMPLETION: Final = re.compile(r'"(?:JOBSTATE|@submit)\\?"\s*:')
 

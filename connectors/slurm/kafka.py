@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Coroutine, Iterator
 from contextlib import suppress
-from typing import Any, Final, TypeVar
+from typing import Any, Final
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.errors import KafkaError
@@ -19,7 +19,6 @@ from jobledger.schemas.times import now_ms
 
 MESSAGES_PER_BATCH: Final = 5000
 SESSION: Final = 300_000  # after this long it connects anew, and so finds new partitions
-_Result = TypeVar("_Result")
 
 
 class KafkaStream:
@@ -67,7 +66,7 @@ class KafkaStream:
             with suppress(KafkaError, OSError, asyncio.CancelledError):
                 self._loop.run_until_complete(asyncio.wait_for(consumer.stop(), 5))
 
-    def _run(self, work: Coroutine[Any, Any, _Result]) -> _Result:
+    def _run[Result](self, work: Coroutine[Any, Any, Result]) -> Result:
         try:
             return self._loop.run_until_complete(asyncio.wait_for(work, self._settings.timeout))
         except (KafkaError, OSError) as error:

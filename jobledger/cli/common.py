@@ -61,7 +61,7 @@ def say(message: str) -> None:
     click.echo("\n".join(map(harmless, message.split("\n"))), err=True)
 
 
-def show(table: "Table", output_format: str) -> None:
+def show(table: Table, output_format: str) -> None:
     from jobledger.tables import WRITERS
 
     WRITERS[output_format](table, sys.stdout)

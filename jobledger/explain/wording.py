@@ -1,11 +1,11 @@
 """Plain words for a job and its runs."""
 
 from datetime import datetime, tzinfo
-from typing import Any, Final, TypeAlias
+from typing import Any, Final
 
 from jobledger.explain.causes import CAUSES
 
-Row: TypeAlias = dict[str, Any]
+type Row = dict[str, Any]
 
 _ENDINGS: Final = {
     "completed": "It completed.",

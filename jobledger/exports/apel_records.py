@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import Any, Final, TypeAlias
+from typing import Any, Final
 
 from jobledger.charging.months import Month
 from jobledger.charging.projects import any_of, first_of
@@ -11,7 +11,7 @@ from jobledger.config import Config
 from jobledger.config.apel import ApelSettings
 from jobledger.store.ledger import Ledger, Table, literal
 
-Record: TypeAlias = dict[str, Any]
+type Record = dict[str, Any]
 
 # The server needs a benchmark. A score of 0 claims no normalised work.
 _NO_BENCHMARK: Final = {"si2k": 0.0}

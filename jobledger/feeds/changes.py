@@ -5,15 +5,15 @@ open keys. Where a line of that summary differs from the last look's, its interv
 """
 
 from collections.abc import Iterable
-from typing import Final, TypeAlias
+from typing import Final
 
 from jobledger.schemas.records import FOREVER
 from jobledger.schemas.times import DAY, now_ms
 from jobledger.store.ledger import Ledger
 from jobledger.streams.factset import version_of
 
-Range: TypeAlias = tuple[int, int]  # of interval numbers, the last one included
-_Line: TypeAlias = tuple[int, ...]  # a range, then what stands for its content
+type Range = tuple[int, int]  # of interval numbers, the last one included
+type _Line = tuple[int, ...]  # a range, then what stands for its content
 
 # Workers number their rows before they store them, each by its own clock.
 _LATEST_ARRIVAL_MS: Final = 120_000

@@ -47,8 +47,8 @@ class Dates(NamedTuple):
     def is_per_attempt(self) -> bool:
         return any(basis >= PER_ATTEMPT for basis in self.bases)
 
-    def __or__(self, other: "Dates") -> "Dates":
-        return Dates(*map(or_, self, other))
+    def __or__(self, other: Dates) -> Dates:
+        return Dates(*map(or_, self, other, strict=True))
 
 
 class InputChecks:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Final, TypeAlias
+from typing import Final
 
 from msgspec import Struct
 
@@ -17,7 +17,7 @@ from jobledger.schemas.findings import Finding, failed, ok, warning
 from jobledger.session import Session
 from jobledger.store.migrations import read_state
 
-Check: TypeAlias = Callable[[], Iterator[Finding]]
+type Check = Callable[[], Iterator[Finding]]
 
 _SECRET_FILES: Final = ("password_file", "key_file", "token_file", "webhook_file")
 _LOW_SPACE: Final = 1 << 30

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import Any, Final, Protocol, TypeAlias
+from typing import Any, Final, Protocol
 from urllib.parse import urlsplit
 
 from jobledger.config.clickhouse import ClickHouseSettings
@@ -17,7 +17,7 @@ from jobledger.store.failures import QueryError as QueryError
 from jobledger.store.failures import explain
 from jobledger.store.parts import LONGEST_LIFETIME, sweep
 
-Parameters: TypeAlias = Mapping[str, Any] | None
+type Parameters = Mapping[str, Any] | None
 
 JSON_LINES: Final = "JSONCompactEachRow"
 SETTINGS: Final = {

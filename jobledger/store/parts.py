@@ -13,7 +13,7 @@ LONGEST_LIFETIME: Final = 480
 
 
 def sweep(
-    engine: "Engine", *, older_than: int, patience: float, tables: list[str] | None = None
+    engine: Engine, *, older_than: int, patience: float, tables: list[str] | None = None
 ) -> bool:
     """Wake the cleanup, which by itself runs only every few minutes. False if parts remain."""
     replaced = f"""SELECT DISTINCT table FROM system.parts WHERE database = currentDatabase()

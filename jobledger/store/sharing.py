@@ -54,7 +54,7 @@ class SharedFolder:
         while not self.hold():
             try:
                 return self._ask(operation, arguments)
-            except (ConnectionError, FileNotFoundError, msgspec.DecodeError):
+            except ConnectionError, FileNotFoundError, msgspec.DecodeError:
                 deadline = deadline or time.monotonic() + _PATIENCE
                 if time.monotonic() > deadline:
                     raise UnavailableError(

@@ -8,13 +8,11 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from math import inf
 from time import monotonic
-from typing import Any, Final, TypeVar, cast
+from typing import Any, Final, cast
 
 from jobledger.feeds.news import heartbeats_matter, latest_blocks
 from jobledger.store.ledger import Ledger
 from jobledger.web.sources import covered_to
-
-T = TypeVar("T")
 
 LOOK_SECONDS: Final = 0.5
 HEARTBEAT_SECONDS: Final = 10  # time passing is shown in steps of this
@@ -29,7 +27,7 @@ MAX_SHARED_ANSWERS: Final = 64
 class _Version:
     name: str
     born: float
-    answers: dict[Hashable, "asyncio.Task[Any]"] = field(default_factory=dict)
+    answers: dict[Hashable, asyncio.Task[Any]] = field(default_factory=dict)
     spent: float = 0  # seconds in which an answer was being worked out
     last_answered: float = -inf
 
@@ -58,7 +56,7 @@ class Changes:
                 return {"cursor": current, "version": self._version.name, "covered": self._covered}
             await asyncio.sleep(max(self._looked + LOOK_SECONDS - monotonic(), 0))
 
-    async def shared(self, question: Hashable, work: Callable[[], T]) -> T:
+    async def shared[T](self, question: Hashable, work: Callable[[], T]) -> T:
         """`work()`, done once for each version of the ledger."""
         await self._look_if_due()
         version = self._version
@@ -93,7 +91,7 @@ class Changes:
         return ".".join(map(str, (*written, self._counted_heartbeats)))
 
 
-async def _answer(version: _Version, question: Hashable, work: Callable[[], T]) -> T:
+async def _answer[T](version: _Version, question: Hashable, work: Callable[[], T]) -> T:
     def timed() -> T:
         started = monotonic()
         try:

@@ -57,7 +57,7 @@ class Feeds:
                 await asyncio.shield(asyncio.wrap_future(closing))
 
 
-def _chunks(session: Session, feed: str, cursor: str | None) -> Generator[bytes, None, None]:
+def _chunks(session: Session, feed: str, cursor: str | None) -> Generator[bytes]:
     """Each takes about half a second at most to come, and may be empty."""
     with open_feed(session, feed, cursor) as reader:
         yield f"id: {reader.cursor}\n\n".encode()

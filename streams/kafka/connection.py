@@ -6,7 +6,7 @@ import ssl
 import threading
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Final, TypeVar
+from typing import Final
 
 import uvloop
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, errors
@@ -21,7 +21,6 @@ from jobledger.streams.kafka.topics import ensure_topics
 
 TIMEOUT: Final = 20  # seconds without an answer
 
-_Result = TypeVar("_Result")
 _HUNG_UP: Final = (errors.KafkaConnectionError, ConnectionResetError, ssl.SSLError)
 _LOGIN_REFUSED: Final = (
     errors.AuthenticationFailedError,
@@ -72,7 +71,7 @@ class Clients:
                 opening = create_conn(host, port, request_timeout_ms=10_000, **self._security)
                 (await opening).close()
                 return
-            except (OSError, errors.KafkaError):
+            except OSError, errors.KafkaError:
                 if count == len(self._settings.brokers):
                     raise
 
@@ -107,7 +106,7 @@ class Connection:
         self._thread = threading.Thread(target=self._loop.run_forever, name="kafka", daemon=True)
         self._thread.start()
 
-    def call(self, work: Callable[[Clients], Awaitable[_Result]]) -> _Result:
+    def call[Result](self, work: Callable[[Clients], Awaitable[Result]]) -> Result:
         return asyncio.run_coroutine_threadsafe(self._call(work), self._loop).result()
 
     def close(self) -> None:
@@ -117,7 +116,7 @@ class Connection:
         self._thread.join()
         self._loop.close()
 
-    async def _call(self, work: Callable[[Clients], Awaitable[_Result]]) -> _Result:
+    async def _call[Result](self, work: Callable[[Clients], Awaitable[Result]]) -> Result:
         clients = None
         try:
             clients = await self._open()

@@ -1,7 +1,7 @@
 """Messages of the facts topic. A stored format: `{"format": 1, "batch": {...}}`."""
 
 from collections.abc import Iterator
-from typing import Any, Final, TypeVar
+from typing import Any, Final
 
 import msgspec
 from msgspec import Struct
@@ -13,8 +13,6 @@ from jobledger.schemas.facts import Fact
 
 USUAL_MAX_BYTES: Final = 512 << 10  # a larger message is split, unless it is a single fact
 MAX_BYTES: Final = 16 << 20
-
-_Item = TypeVar("_Item")
 
 
 class _Message(Struct):
@@ -62,7 +60,7 @@ def batch_of(value: bytes, shard: int, shards: int) -> Batch:
                 " jobledger wrote: upgrade the workers"
             )
         batch = _decode_batch(message.batch)
-    except (ValueError, RecursionError, msgspec.DecodeError):
+    except ValueError, RecursionError, msgspec.DecodeError:
         raise PoisonError("it is not a batch of facts") from None
     if (batch.shard, batch.shards) != (shard, shards):
         raise PoisonError(f"it is meant for partition {batch.shard} of {batch.shards}")
@@ -107,6 +105,6 @@ def _split(batch: Batch) -> list[Batch]:
     return parts
 
 
-def _halves(items: list[_Item]) -> list[list[_Item]]:
+def _halves[Item](items: list[Item]) -> list[list[Item]]:
     middle = len(items) // 2
     return [items[:middle], items[middle:]] if middle else []

@@ -5,7 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from typing import Final, NamedTuple, TypeAlias, TypeVar
+from typing import Final, NamedTuple
 
 from aiokafka import ConsumerRecord, TopicPartition, errors
 from aiokafka.admin import AIOKafkaAdminClient
@@ -19,7 +19,7 @@ from jobledger.streams.kafka.connection import TIMEOUT, Clients, Connection
 from jobledger.streams.kafka.messages import USUAL_MAX_BYTES, messages_of
 from jobledger.streams.kafka.topics import FACTS, OPEN_JOBS, partition_count, topic_name
 
-Record: TypeAlias = tuple[bytes | None, bytes | None]  # key and value
+type Record = tuple[bytes | None, bytes | None]  # key and value
 
 _SETTLE_PATIENCE: Final = 60  # seconds in which the workers store nothing
 _COMPRESSED: Final = (FACTS, OPEN_JOBS)  # the other topics are for any client to read
@@ -28,7 +28,6 @@ _COORDINATOR_IS_STARTING: Final = (
     errors.GroupLoadInProgressError,
     errors.NotCoordinatorForGroupError,
 )
-_Answer = TypeVar("_Answer")
 
 
 class Commit(NamedTuple):
@@ -178,8 +177,10 @@ class KafkaSink:
         topic = topic_name(self.settings, suffix)
         return [TopicPartition(topic, it) for it in range(partition_count(self.settings, suffix))]
 
-    def _ask_coordinator(self, ask: Callable[[AIOKafkaAdminClient], Awaitable[_Answer]]) -> _Answer:
-        async def patiently(clients: Clients) -> _Answer:
+    def _ask_coordinator[Answer](
+        self, ask: Callable[[AIOKafkaAdminClient], Awaitable[Answer]]
+    ) -> Answer:
+        async def patiently(clients: Clients) -> Answer:
             async with asyncio.timeout(TIMEOUT):
                 while True:
                     with suppress(*_COORDINATOR_IS_STARTING):

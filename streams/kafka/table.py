@@ -6,7 +6,7 @@ merged with that row when its job is next touched, so a stale value does no harm
 
 from collections import defaultdict
 from collections.abc import Iterable, MutableMapping
-from typing import Final, TypeAlias
+from typing import Final
 
 import msgspec
 from aiokafka import ConsumerRecord
@@ -22,7 +22,7 @@ from jobledger.streams.step import Recall
 
 # By key: its partition, the assignment under which it is known to be current, and its facts.
 # They stay encoded, which takes a fifth of the memory.
-Rows: TypeAlias = MutableMapping[bytes, tuple[int, int, bytes]]
+type Rows = MutableMapping[bytes, tuple[int, int, bytes]]
 
 _RESTORED: Final = -1
 _encode = msgspec.json.Encoder().encode
@@ -91,6 +91,6 @@ def _joined(stored: Stored, value: bytes) -> Stored:
         remembered = _decode(value)
         if generation_of(remembered.version) == generation:
             facts, _ = merge(facts, remembered.facts)
-    except (msgspec.DecodeError, TypeError, IndexError):
+    except msgspec.DecodeError, TypeError, IndexError:
         pass  # not of our writing; the stored row is enough
     return Stored(version_of(generation, 0, 1), facts)

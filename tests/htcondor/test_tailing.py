@@ -133,7 +133,9 @@ def test_rotation_that_outruns_the_reader_is_a_gap(session, tmp_path):
 def test_a_truncated_log_is_read_from_its_new_beginning(session, tmp_path, keeps_a_copy):
     def job(cluster):
         stamps = [f"2026-06-01 1{cluster}:{minute}:00" for minute in (10, 20, 30)]
-        return "".join(map(event, (0, 1, 5), [cluster] * 3, stamps, (SUBMIT, EXECUTE, TERMINATE)))
+        return "".join(
+            map(event, (0, 1, 5), [cluster] * 3, stamps, (SUBMIT, EXECUTE, TERMINATE), strict=True)
+        )
 
     log = tmp_path / "EventLog"
     append(log, job(1))

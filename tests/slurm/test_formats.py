@@ -44,7 +44,7 @@ def fixed(rows, widths=(12, 10, 9, 10, 19, 19, 10)):
         return text.rjust(width) if len(text) <= width else text[: width - 1] + "+"
 
     lines = [HEADER, ["-" * width for width in widths], *rows]
-    return table([map(cell, line, widths) for line in lines], " ", " \n")
+    return table([map(cell, line, widths, strict=False) for line in lines], " ", " \n")
 
 
 CLEAN = table([HEADER, *ROWS])

@@ -1,7 +1,7 @@
 """The attributes of a job ad that accounting needs, whichever format it was written in."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Final, TypeAlias
+from typing import Annotated, Any, Final
 
 import msgspec
 from msgspec import Meta, Struct, field
@@ -9,10 +9,10 @@ from msgspec import Meta, Struct, field
 MAX_EXPRESSION_LENGTH: Final = 2000
 
 # Unix seconds. HTCondor writes 0 or -1 for none.
-Date: TypeAlias = Annotated[int, Meta(ge=-1, lt=7_000_000_000)]
-Amount: TypeAlias = Annotated[float, Meta(ge=0, lt=1e12)]
-Count: TypeAlias = Annotated[int, Meta(ge=0, lt=2**31)]
-Code: TypeAlias = Annotated[int, Meta(ge=-(2**32), le=2**32)]
+type Date = Annotated[int, Meta(ge=-1, lt=7_000_000_000)]
+type Amount = Annotated[float, Meta(ge=0, lt=1e12)]
+type Count = Annotated[int, Meta(ge=0, lt=2**31)]
+type Code = Annotated[int, Meta(ge=-(2**32), le=2**32)]
 
 
 class Ad(Struct, forbid_unknown_fields=True, gc=False):
@@ -137,6 +137,6 @@ def _evaluate(text: str, attributes: Mapping[str, Any]) -> Any:
     }
     try:
         value = classad2.ExprTree(text).eval(classad2.ClassAd(literals))
-    except (classad2.ClassAdException, ValueError, TypeError, OverflowError, SystemError):
+    except classad2.ClassAdException, ValueError, TypeError, OverflowError, SystemError:
         return None
     return value if type(value) in (int, float, bool, str) else None

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
 @with_config
-def command(config: "Config", file: Path) -> None:
+def command(config: Config, file: Path) -> None:
     """Write the ledger and the sources' positions to a new zip FILE, also while `run` runs."""
     import os
     from contextlib import suppress

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 @click.command()
 @click.option("--once", is_flag=True, help="Catch up, then exit.")
 @with_config
-def command(config: "Config", once: bool) -> None:
+def command(config: Config, once: bool) -> None:
     """Follow all configured sources, and send their facts to Kafka."""
     from jobledger import runtime
 

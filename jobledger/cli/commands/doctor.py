@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 @click.command()
 @with_config
-def command(config: "Config") -> None:
+def command(config: Config) -> None:
     """Check every connection and scheduler setting, and print what to change."""
     from jobledger.operations.doctor import examine
     from jobledger.schemas.errors import LedgerError

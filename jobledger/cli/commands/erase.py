@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 )
 @click.confirmation_option(prompt="This cannot be undone. Erase the name?")
 @with_config
-def command(config: "Config", user: str, pseudonym: str, source: str) -> None:
+def command(config: Config, user: str, pseudonym: str, source: str) -> None:
     """Remove a user's name, and the names of their jobs, for good. Their usage stays."""
     from jobledger.operations.erasing import erase
     from jobledger.session import Session

@@ -22,7 +22,7 @@ def month_options(export: Callable[..., None]) -> Callable[..., None]:
     return click.option("--month", metavar="YYYY-MM", help="One month.")(export)
 
 
-def _question(config: "Config", zone: str, month: str | None, **asked: Any) -> "Question":
+def _question(config: Config, zone: str, month: str | None, **asked: Any) -> Question:
     from dataclasses import replace
 
     from jobledger.charging.months import Month
@@ -48,7 +48,7 @@ def _question(config: "Config", zone: str, month: str | None, **asked: Any) -> "
 @format_option
 @with_config
 def apel(
-    config: "Config", messages: str | None, out: Path | None, output_format: str, **asked: Any
+    config: Config, messages: str | None, out: Path | None, output_format: str, **asked: Any
 ) -> None:
     """Queue APEL messages for SSM, and print what was sent."""
     from jobledger.exports.apel import export
@@ -66,7 +66,7 @@ def apel(
     "--format", "output_format", type=click.Choice(["csv", "json", "parquet"]), default="csv"
 )
 @with_config
-def focus(config: "Config", output_format: str, **asked: Any) -> None:
+def focus(config: Config, output_format: str, **asked: Any) -> None:
     """Print FOCUS 1.2 cost rows."""
     from jobledger.exports.focus import export
     from jobledger.session import Session

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 @click.option("--follow", "-f", is_flag=True, help="At the end, wait for more.")
 @click.option("--schema", is_flag=True, help="Print the feed's JSON Schema instead.")
 @with_config
-def command(config: "Config", feed: str, cursor: str | None, follow: bool, schema: bool) -> None:
+def command(config: Config, feed: str, cursor: str | None, follow: bool, schema: bool) -> None:
     """Print a feed as JSON lines, each with the cursor that resumes after it."""
     from jobledger.feeds.reader import open_feed
     from jobledger.schemas.feed import json_schema

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 @format_option
 @with_config
 def command(
-    config: "Config",
+    config: Config,
     source: str,
     yes: bool,
     keep_positions: bool,

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 @click.option("--columns", metavar="A,B,C", help="Of a table that has no header.")
 @with_config
 def command(
-    config: "Config",
+    config: Config,
     paths: tuple[Path, ...],
     source: str | None,
     timezone: str | None,

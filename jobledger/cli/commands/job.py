@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 @format_option
 @with_config
 def command(
-    config: "Config", job_id: str, source: str | None, timezone: str | None, output_format: str
+    config: Config, job_id: str, source: str | None, timezone: str | None, output_format: str
 ) -> None:
     """Draw one job's timeline, and say what each attempt did and which figures are proven."""
     from jobledger.explain.drawing import drawn

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 @click.command("local-kafka")
 @click.option("--port", type=click.IntRange(1, 65535), default=9092, show_default=True)
 @with_config
-def command(config: "Config", port: int) -> None:
+def command(config: Config, port: int) -> None:
     """Run a one-node Apache Kafka on loopback, until Ctrl-C. Needs Java and Maven."""
     import signal
     from contextlib import suppress

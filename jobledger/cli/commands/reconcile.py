@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 @format_option
 @with_config
 def command(
-    config: "Config", source: str | None, by_job: bool, output_format: str, **asked: Any
+    config: Config, source: str | None, by_job: bool, output_format: str, **asked: Any
 ) -> None:
     """Show where the ledger and the scheduler's own figures differ, and why."""
     from jobledger.explain.reconcile import reconcile

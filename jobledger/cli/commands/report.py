@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 @click.option("--limit", type=click.IntRange(1), metavar="N", help="At most this many rows.")
 @format_option
 @with_config
-def command(config: "Config", name: str, output_format: str, **asked: Any) -> None:
+def command(config: Config, name: str, output_format: str, **asked: Any) -> None:
     """Print a report."""
     from jobledger.reports.question import answer, parse_question
     from jobledger.session import Session

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("file", type=click.File("rb"))
 @with_config
-def command(config: "Config", file: BinaryIO) -> None:
+def command(config: Config, file: BinaryIO) -> None:
     """Load a backup into an empty ledger, embedded or on a server."""
     from jobledger.operations.backups import restore
     from jobledger.schemas.errors import LedgerError

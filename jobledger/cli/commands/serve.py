@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 @click.command()
 @click.option("--listen", metavar="HOST:PORT", help="Default: the config's, or 127.0.0.1:8080.")
 @with_config
-def command(config: "Config", listen: str | None) -> None:
+def command(config: Config, listen: str | None) -> None:
     """Serve the web page and its API, without following any source."""
     import signal
     import threading

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     help="Write it there, executable, and not to standard output.",
 )
 @with_config
-def command(config: "Config", spool: Path | None, chain: Path | None, output: Path | None) -> None:
+def command(config: Config, spool: Path | None, chain: Path | None, output: Path | None) -> None:
     """Write the script for Slurm's JobCompType=jobcomp/script."""
     from jobledger.connectors.slurm import hook
     from jobledger.schemas.errors import UsageError

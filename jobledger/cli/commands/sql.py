@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 @click.argument("query")
 @format_option
 @with_config
-def command(config: "Config", query: str, output_format: str) -> None:
+def command(config: Config, query: str, output_format: str) -> None:
     """Run a read-only query on the views: jobs, runs, spans, jobsets, rejects, gaps."""
     from jobledger.session import Session
 

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 @format_option
 @with_config
 def command(
-    config: "Config", action: str, month: str | None, by: str | None, output_format: str
+    config: Config, action: str, month: str | None, by: str | None, output_format: str
 ) -> None:
     """Close a month's bill, show it as it was closed, or list what has changed since."""
     from jobledger.charging import statements

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 @click.command()
 @click.option("--once", is_flag=True, help="Catch up, then exit.")
 @with_config
-def command(config: "Config", once: bool) -> None:
+def command(config: Config, once: bool) -> None:
     """Process facts from Kafka into the ledger, and serve the web page."""
     from jobledger import runtime
 
