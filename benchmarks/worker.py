@@ -18,7 +18,7 @@ from tests.support.cli import Cli
 from tests.support.workers import admin
 
 JOBS = 115_000  # a million events
-PEER = ("quixstreams==3.28.1", "clickhouse-connect", "msgspec", "prometheus-client", "tzlocal")
+PEER = ("quixstreams==3.28.2", "clickhouse-connect", "msgspec", "prometheus-client", "tzlocal")
 
 
 def run(bench: Bench) -> None:

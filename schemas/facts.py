@@ -159,8 +159,9 @@ def run(
     Each field is taken from a report with an end before one without, then by `authority`. With
     no `executing_at` the run only staged in; give `at` where the scheduler knows no staging.
     `output_at` is when the last output transfer began, and `over_by` bounds an unrecorded end.
-    `suspended` has no timestamps, and is not charged if `suspension_is_free`. Leave `alive_at`
-    and running totals out of what is polled again and again: coverage and `progress` do that.
+    `suspended` has no timestamps, and is not charged if `suspension_is_free`. That also marks the
+    scheduler's own accounts, which can give a run in slices. Leave `alive_at` and running totals
+    out of what is polled again and again: coverage and `progress` do that.
     """
     return (
         at, lap, RUN, authority, ended_at, outcome, executing_at, alive_at, host, cores, gpus,

@@ -5,7 +5,7 @@ from datetime import datetime, tzinfo
 from itertools import product
 from typing import Final
 
-from jobledger.connectors.slurm.record import NEVER, Record
+from jobledger.connectors.slurm.record import NEVER, SQUEUE, Record
 from jobledger.connectors.slurm.values import NO_VALUE, WITHIN_HOUR, unreadable
 from jobledger.schemas.times import from_ms, to_ms
 
@@ -97,8 +97,8 @@ class Clock:
         }
         if record.submit in doubtful and record.eligible and record.eligible != NEVER:
             doubtful[record.eligible] = self.readings(record.eligible)[-1] - record.eligible
-        if record.end and record.end not in doubtful:
-            doubtful.pop(record.start or 0, None)  # a run moves whole, or not at all
+        if length is None and record.end in doubtful:
+            record.authority = SQUEUE  # below any other feed that knows the end
         record.doubtful = doubtful
 
     def _local_zone(self) -> tzinfo:

@@ -68,7 +68,7 @@ def _batches(file: InputFile, items: Items, is_one_record: bool) -> Iterator[Bat
         # What was still waiting had waited until the latest time in the file.
         record.seen_at = record.seen_at or collector.latest
         seen = [sighting(record)]
-        if record.state == "SUSPENDED" and record.start:
+        if record.state == "SUSPENDED" and record.start and not record.cut_at:
             since, record.suspended = record.seen_at - (record.suspended or 0), None
             seen.append(facts.suspended(since, is_free=True, lap=1))
         for key in collector.put(record):

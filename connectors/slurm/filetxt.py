@@ -100,7 +100,7 @@ class Log:
             # Records are written as jobs end, so a step back shows that the clocks went back.
             if record.end < self.latest - _HALF_HOUR:
                 record.end = self.clock.readings(record.end)[-1]
-            if not (record.submit or 0) <= (record.start or record.end) <= record.end:
+            if self.clock.met_repeated_hour:
                 self.clock.settle(record, None)
             self.latest = record.end
         return record

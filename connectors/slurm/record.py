@@ -134,7 +134,7 @@ def facts_of(record: Record) -> list[Fact]:
             (
                 start, lap, RUN, authority, end, outcome, start, record.cut_at, record.nodes,
                 cores, gpus, memory_mb, billing, record.cpu, record.cpu_user, record.cpu_system,
-                record.memory_used_mb, suspended, None if suspended is None else True, None, None,
+                record.memory_used_mb, suspended, record.authority == SACCT or None, None, None,
             )
         )  # fmt: skip
     if end is not None and state is not None:

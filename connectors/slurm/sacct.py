@@ -15,7 +15,7 @@ def settle_times(record: Record, elapsed: int | None, suspended: int | None) -> 
             record.start = start = None
         elif start is not None and elapsed is not None:
             record.seen_at = start + elapsed + (suspended or 0)
-            record.suspended = suspended or (0 if record.cut_at else None)
+            record.suspended = suspended or None
     elif start is None:
         record.end = record.end or record.submit
         if record.end is None:

@@ -4,31 +4,48 @@ chDB takes a failed write for a good one, so a disk that fills during an insert 
 part with short files. An insert can be made again, and a merge's sources stay for 30 seconds.
 """
 
-import os
+import logging
 import shutil
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, Final
+from pathlib import Path
+from typing import Any, Final, NamedTuple
 
 import orjson
 
 from jobledger.schemas.errors import LedgerError
+from jobledger.store import part_files
+
+log = logging.getLogger(__name__)
 
 _LOOK_SECONDS: Final = 3
-# `bytes_on_disk` counts all other files.
-_UNCOUNTED: Final = (
-    "checksums.txt", "columns.txt", "columns_substreams.txt", "default_compression_codec.txt",
-    "metadata_version.txt",
-)  # fmt: skip
-_PARTS: Final = """SELECT table, name, path, bytes_on_disk FROM system.parts
-    WHERE active AND database = currentDatabase()"""
+_PARTS: Final = "system.parts WHERE database = currentDatabase()"
+
+
+class _Part(NamedTuple):
+    """Columns of `system.parts`."""
+
+    table: str
+    name: str
+    path: str
+    bytes_on_disk: int
+    min_block_number: int
+    max_block_number: int
+
+    @property
+    def is_inserted(self) -> bool:
+        return self.name == f"all_{self.min_block_number}_{self.min_block_number}_0"
 
 
 class PartGuard:
-    def __init__(self, query: Callable[[str], bytes], execute: Callable[[str], None]) -> None:
+    def __init__(
+        self, folder: Path, query: Callable[[str], bytes], execute: Callable[[str], None]
+    ) -> None:
+        """Make it before the engine starts, which itself checks the parts that it finds."""
         self._query, self._execute = query, execute
-        self._whole: set[str] = set()
+        self._tables = folder / "store"
+        self._accepted = {_identity(str(path)) for path in self._tables.glob("*/*/*")}
         self._resting: set[str] = set()  # tables whose next merge would fail as the last did
         self._looking = threading.Lock()
         self._is_stopped = threading.Event()
@@ -42,7 +59,7 @@ class PartGuard:
 
     def look(self) -> None:
         with self._looking:
-            for table in dict.fromkeys(table for table, _ in self._damaged()):
+            for table in dict.fromkeys(part.table for part in self._damaged()):
                 self._repair(table)
 
     def _watch(self) -> None:
@@ -57,33 +74,55 @@ class PartGuard:
     def _repair(self, table: str) -> None:
         """Attached again, a table takes back the parts that a missing one had replaced."""
         self._execute(f"SYSTEM STOP MERGES `{table}`")
-        paths = [path for name, path in self._damaged() if name == table]
+        paths = [part.path for part in self._damaged() if part.table == table]
         self._execute(f"DETACH TABLE `{table}` SYNC")
         try:
             for path in paths:
                 shutil.rmtree(path)
         finally:
-            self.repairs += 1
-            self._execute(f"ATTACH TABLE `{table}`")
+            try:
+                self._execute(f"ATTACH TABLE `{table}`")
+            finally:
+                self.repairs += 1
         self._resting.add(table)
         self._execute(f"SYSTEM STOP MERGES `{table}`")
 
-    def _damaged(self) -> list[tuple[str, str]]:
-        parts = self._rows(_PARTS)
-        self._whole = {part[2] for part in parts if part[2] in self._whole or self._is_whole(*part)}
-        return [(table, path) for table, _, path, _ in parts if path not in self._whole]
+    def _damaged(self) -> list[_Part]:
+        rows = self._rows(f"SELECT {', '.join(_Part._fields)} FROM {_PARTS} AND active")
+        parts = [_Part(*row) for row in rows]
+        new = [part for part in parts if _identity(part.path) not in self._accepted]
+        damaged = [part for part in new if not self._is_whole(part) and self._can_undo(part)]
+        if len(self._accepted) > 10 * len(parts) + 10_000:
+            self._accepted = {it for it in self._accepted if (self._tables / it).exists()}
+        self._accepted.update(_identity(part.path) for part in new if part not in damaged)
+        return damaged
 
-    def _is_whole(self, table: str, name: str, path: str, expected: int) -> bool:
+    def _is_whole(self, part: _Part) -> bool:
         try:
-            sizes = {file.name: file.stat().st_size for file in os.scandir(path)}
+            if not part_files.is_described_whole(Path(part.path)):
+                return False
+            if part_files.data_bytes(Path(part.path)) >= part.bytes_on_disk:
+                return True
         except FileNotFoundError:
             return True  # it has been replaced since
-        if any(not size for file, size in sizes.items() if file.endswith(".txt")):
-            return False
-        if sum(size for file, size in sizes.items() if file not in _UNCOUNTED) >= expected:
+        check = f"CHECK TABLE `{part.table}` PART '{part.name}'"
+        return bool(self._rows(f"{check} SETTINGS check_query_single_value_result = 1")[0][0])
+
+    def _can_undo(self, part: _Part) -> bool:
+        blocks = [part.min_block_number, part.max_block_number]
+        sources = self._rows(f"""
+            SELECT min(min_block_number), max(max_block_number) FROM {_PARTS} AND NOT active
+                AND table = '{part.table}'
+                AND min_block_number >= {blocks[0]} AND max_block_number <= {blocks[1]}""")
+        if part.is_inserted or sources == [blocks]:
             return True
-        check = f"CHECK TABLE `{table}` PART '{name}' SETTINGS check_query_single_value_result = 1"
-        return bool(self._rows(check)[0][0])
+        log.error("%s is damaged, and what it was made from is gone: restore a backup", part.path)
+        return False
 
     def _rows(self, sql: str) -> Any:
         return orjson.loads(self._query(sql))["data"]
+
+
+def _identity(path: str) -> Path:
+    """Relative to the folder of all tables."""
+    return Path(*Path(path).parts[-3:])

@@ -106,7 +106,7 @@ class Embedded(ClickHouse):
     def __init__(self, folder: Path) -> None:
         super().__init__()
         self._folder = folder.absolute()
-        self._guard = PartGuard(super().query, super().execute)
+        self._guard = PartGuard(self._folder, super().query, super().execute)
 
     def query(self, sql: str, parameters: Parameters = None, fmt: str = "JSONCompact") -> bytes:
         for _ in range(5):

@@ -39,6 +39,7 @@ from jobledger.schemas.times import HOUR
 from jobledger.streams.timeline.model import (
     BECAME_ELIGIBLE,
     HOLD_ENDED,
+    INTERRUPTIONS,
     NOT_YET_ELIGIBLE,
     SLACK,
     Attempt,
@@ -50,7 +51,6 @@ from jobledger.streams.timeline.repeated_hour import settle_repeated_hour
 AFTERMATH: Final = 60_000
 # A requeued attempt gets its new submit time once the old one's nodes are cleaned up.
 REQUEUE_DELAY: Final = HOUR
-INTERRUPTIONS: Final = frozenset(("requeued", "resized", "preempted", "node_failure"))
 EXITS: Final = frozenset(("completed", "failed", "requeued"))
 
 
@@ -139,7 +139,7 @@ def _begins_another_job(life: Life, fact: Fact, facts: list[Fact]) -> bool:
     if kind != SUBMITTED:
         if kind < RUN or finish is None or at <= finish[0] + SLACK:
             return False
-        if life.reports and at <= (life.reports[-1][4] or 0):
+        if life.reports and at <= (life.reports[-1][4] or 0) + SLACK:
             return False  # a later slice of the same run
         return finish[5] or (life.last_submit is None and _has_another_user(life, at, facts))
     basis, previous = fact[3], life.last_submit

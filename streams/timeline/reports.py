@@ -15,9 +15,8 @@ FIRST_EVENT_DELAY: Final = 300_000
 def add_reports(life: Life) -> None:
     reports = life.reports
     if len(reports) > 1:
-        reported = join_slices(list(map(_attempt_of, _one_per_run(reports))), life)
-    else:
-        reported = list(map(_attempt_of, reports))
+        reports = _one_per_run(join_slices(life))
+    reported = list(map(_attempt_of, reports))
     for attempt in reported:
         if attempt.suspension_is_free and attempt.end is not None:
             wall = attempt.end - attempt.start
@@ -73,7 +72,8 @@ def _attempt_of(report: Fact) -> Attempt:
     attempt.cores, attempt.gpus, attempt.memory_mb = cores, gpus, memory_mb
     attempt.cpu, attempt.cpu_user, attempt.cpu_system = cpu, cpu_user, cpu_system
     attempt.memory_used_mb = memory_used_mb
-    attempt.untimed_suspension, attempt.suspension_is_free = suspended or 0, is_free or False
+    if suspended is not None:
+        attempt.untimed_suspension, attempt.suspension_is_free = suspended, is_free or False
     if cpu is None:
         attempt.note_cpu(cpu_user, cpu_system)
     if end is None:

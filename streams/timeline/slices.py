@@ -1,35 +1,74 @@
 """Joins the parts of a run that a scheduler's accounts cut at the edges of a query's window."""
 
-from jobledger.streams.timeline.model import Attempt, Life
+from typing import Final
+
+from jobledger.schemas.facts import Fact
+from jobledger.streams.timeline.model import INTERRUPTIONS, Life
+
+# Places in a report.
+_END, _OUTCOME, _EXECUTING_AT, _ALIVE, _CORES, _SUSPENDED, _IS_OWN_ACCOUNT = 4, 5, 6, 7, 9, 17, 18
+_USE: Final = range(13, 17)  # CPU and memory, which each slice gives for the whole run
+# One window can end a second before the next begins.
+_SEAM: Final = 1000
 
 
-def join_slices(reported: list[Attempt], life: Life) -> list[Attempt]:
-    joined = reported[:1]
-    for later in reported[1:]:
-        if _continues(joined[-1], later, life):
-            _extend(joined[-1], later)
+def join_slices(life: Life) -> list[Fact]:
+    """The life's reports, with each slice of a run widened to all that is known of that run."""
+    if not any(it[_IS_OWN_ACCOUNT] and it[0] > life.reports[0][0] for it in life.reports):
+        return life.reports
+    reports = [(report, _reach(report, life)) for report in life.reports]
+    runs: list[list[tuple[Fact, int]]] = []
+    for report, reach in sorted(reports, key=lambda it: (it[0][:2], -it[1])):
+        if runs and (runs[-1][0][0][:2] == report[:2] or _continues(runs[-1], report, reach, life)):
+            runs[-1].append((report, reach))
         else:
-            joined.append(later)
-    return joined
+            runs.append([(report, reach)])
+    if all(run[0][0][0] == run[-1][0][0] for run in runs):
+        return life.reports
+    return [report for run in runs for report in _widened(run)]
 
 
-def _continues(run: Attempt, later: Attempt, life: Life) -> bool:
-    if not (later.suspension_is_free and run.start < later.start <= run.alive):
+def _reach(report: Fact, life: Life) -> int:
+    sightings = (it[0] for it in life.progress if it[3] == report[0])
+    return int(report[_END] or max(report[0], report[_ALIVE] or 0, *sightings))
+
+
+def _furthest(run: list[tuple[Fact, int]]) -> tuple[Fact, int]:
+    return max(run, key=lambda it: (it[1], it[0][_END] is not None))
+
+
+def _continues(run: list[tuple[Fact, int]], later: Fact, later_reach: int, life: Life) -> bool:
+    if not later[_IS_OWN_ACCOUNT]:
         return False
-    if run.cores != later.cores or any(run.start < at <= later.start for at, _ in life.changes):
+    start, (last, reach) = run[0][0][0], _furthest(run)
+    if not start < later[0] <= reach + _SEAM:
+        return False
+    if last[_CORES] != later[_CORES] or any(start < at <= later[0] for at, _ in life.changes):
         return False  # it was resized, or waited again
-    return run.outcome in ("running", later.outcome) or later.alive <= run.alive
+    if last[_END] is None or (later[0] < reach and later_reach <= reach):
+        return True
+    # Only a new submit time would tell a second attempt from a second slice.
+    is_undecidable = life.last_submit is None and last[_OUTCOME] in INTERRUPTIONS
+    return last[_OUTCOME] == later[_OUTCOME] and not is_undecidable
 
 
-def _extend(run: Attempt, later: Attempt) -> None:
-    if later.start == run.alive:
-        run.untimed_suspension += later.untimed_suspension
-    else:
-        run.untimed_suspension = max(run.untimed_suspension, later.untimed_suspension)
-    if later.alive > run.alive or run.end is None:
-        run.end, run.latest_end, run.outcome = later.end, later.latest_end, later.outcome
-        run.alive = max(run.alive, later.alive)
-    run.suspension_is_free = True
-    run.note_memory(later.memory_used_mb)
-    if later.cpu is not None and later.cpu >= (run.cpu or 0):
-        run.cpu, run.cpu_user, run.cpu_system = later.cpu, later.cpu_user, later.cpu_system
+def _widened(run: list[tuple[Fact, int]]) -> list[Fact]:
+    reports = [report for report, _ in run]
+    first, (last, reach) = reports[0], _furthest(run)
+    if first[0] == reports[-1][0]:
+        return reports
+    shared = {0: first[0], 1: first[1], _EXECUTING_AT: first[_EXECUTING_AT], _ALIVE: reach}
+    shared |= {_END: last[_END], _OUTCOME: last[_OUTCOME], _SUSPENDED: _suspension(run)}
+    for place in _USE:
+        shared[place] = max((it[place] for it in reports if it[place] is not None), default=None)
+    return [tuple(shared.get(place, part) for place, part in enumerate(it)) for it in reports]
+
+
+def _suspension(run: list[tuple[Fact, int]]) -> int | None:
+    """Each slice gives its own share. Of two that overlap, only the larger share is certain."""
+    total, covered = None, 0
+    for report, reach in run:
+        if (share := report[_SUSPENDED]) is not None:
+            total = (total or 0) + share if report[0] >= covered else max(total or 0, share)
+            covered = max(covered, reach)
+    return total

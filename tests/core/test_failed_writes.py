@@ -2,8 +2,12 @@
 
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
+
+from jobledger.store import part_files
+from jobledger.store.engine import Embedded
 
 # In a process of its own, as the limit holds for all of its files.
 SCRIPT = """
@@ -58,3 +62,28 @@ def test_the_table_is_as_before_and_takes_more(tmp_path, statement, limit):
     answer, during, after = done.stdout.split()
     assert statement == "merge" or answer == "refused"
     assert (during, after) == ("300000", "300001")
+
+
+@pytest.fixture
+def part(tmp_path):
+    with closing(Embedded(tmp_path)) as engine:
+        engine.execute("CREATE TABLE t (n UInt64, s Array(String)) ENGINE = MergeTree ORDER BY n")
+        engine.insert("t", b'[1, ["x"]]')
+    (part,) = tmp_path.glob("store/*/*/all_1_1_0")
+    return part
+
+
+@pytest.mark.parametrize("name", ["checksums.txt", "columns.txt", "columns_substreams.txt"])
+def test_a_description_that_is_cut_anywhere_past_its_header_is_noticed(part, name):
+    whole = (part / name).read_bytes()
+    assert part_files.is_described_whole(part)
+    for length in [0, *range(50, len(whole))]:
+        (part / name).write_bytes(whole[:length])
+        assert not part_files.is_described_whole(part), length
+
+
+def test_a_part_that_the_engine_accepts_at_its_start_is_never_deleted(part, tmp_path):
+    (part / "default_compression_codec.txt").write_bytes(b"")
+    with closing(Embedded(tmp_path)) as engine:
+        engine.insert("t", b'[2, ["y"]]')
+        assert engine.query("SELECT sum(n) FROM t", fmt="TSV") == b"3\n"

@@ -1,5 +1,8 @@
 """Attempts, arrays, reused ids and clocks. Several cases are faults reported of other tools."""
 
+import random
+from collections import Counter
+from datetime import datetime
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -214,3 +217,70 @@ def test_another_feed_places_a_job_in_the_hour_that_clocks_repeat(tmp_path, pass
 def test_gpus_are_read_from_the_column_of_old_releases(tmp_path, gres, gpus):
     text = sacct(f"7|COMPLETED|@0|@10|@20|10|1|{gres}", header=f"{TIMED}|AllocGRES")
     assert jobs(written(tmp_path, text))["7"].gpu_time == gpus * 10_000
+
+
+@pytest.mark.parametrize(
+    ("rows", "has_hook", "charged"),
+    [
+        (["RUNNING|@10|@100|60|30", "COMPLETED|@100|@250|110|40"], True, 170),
+        (["SUSPENDED|@10|@100|60|30", "COMPLETED|@100|@250|150|0"], False, 210),
+        (["RUNNING|@10|@99|89|0", "COMPLETED|@100|@250|150|0"], False, 240),
+        (["RUNNING|@10|Unknown|140|0", "COMPLETED|@100|@250|150|0"], False, 240),
+        (["RUNNING|@100|@200|100|0"], True, 240),
+    ],
+    ids=["suspended in both", "at the edge", "a second apart", "one uncut", "only the middle"],
+)
+def test_slices_of_a_run_are_charged_once(tmp_path, rows, has_hook, charged):
+    header = "JobID|Submit|NCPUS|State|Start|End|Elapsed|Suspended"
+    texts = [sacct(f"7|@0|1|{row}", header=header) for row in rows]
+    texts += [hook_line(7, "COMPLETED", 0, 10, 250)] * has_hook
+    job = jobs([batch for text in texts for batch in written(tmp_path, text)])["7"]
+    assert (job.runs, job.wall, job.lost_core_time, job.unproven) == (1, charged * 1000, 0, 0)
+
+
+def test_attempts_that_touch_are_no_slices(tmp_path):
+    rows = "7|REQUEUED|@10|@100|90", "7|REQUEUED|@100|@200|100", "7|COMPLETED|@300|@400|100"
+    batches = written(tmp_path, sacct(*rows, header="JobID|State|Start|End|Elapsed"))
+    assert jobs(batches)["7"].runs == 3
+
+
+@pytest.mark.parametrize(
+    "feeds",
+    ["local", "local unix", "local hook", "no-elapsed hook", "filetxt unix", "filetxt local"],
+)
+def test_requeued_jobs_around_the_repeated_hour_keep_their_runs(tmp_path, feeds):
+    choose, attempts = random.Random(1), []
+    for job in range(1, 301):
+        submit = 1_698_537_600 + 60 * choose.randint(-30, 120)
+        for state in ("REQUEUED", "COMPLETED"):
+            start = submit + 60 * choose.choice([0, 1, 5, 20, 40])
+            end = start + 60 * choose.choice([1, 7, 25, 50, 70])
+            attempts.append((end, job, state, submit, start))
+            submit = end
+
+    def local(at):
+        return datetime.fromtimestamp(at, BERLIN).strftime("%Y-%m-%dT%H:%M:%S")
+
+    def line(feed, end, job, state, submit, start):
+        if feed == "hook":
+            return hook_line(job, state, submit - T0, start - T0, end - T0).strip()
+        submitted, started, ended = map(str if feed == "unix" else local, (submit, start, end))
+        if feed != "filetxt":
+            return f"{job}|{state}|{submitted}|{started}|{ended}|{end - start}|1"
+        return (
+            f"JobId={job} UserId=ann(1) GroupId=g(1) Name=x JobState={state} Partition=p"
+            f" TimeLimit=9 StartTime={started} EndTime={ended} NodeList=n1 NodeCnt=1 ProcCnt=1"
+            " WorkDir=/ ReservationName= Tres=cpu=1 Account=a QOS=n WcKey= Cluster=c"
+            f" SubmitTime={submitted} EligibleTime={submitted} DerivedExitCode=0:0 ExitCode=0:0"
+        )
+
+    headers = {"local": TIMED, "unix": TIMED, "no-elapsed": TIMED.replace("Elapsed", "Timelimit")}
+    batches = []
+    for feed in feeds.split():
+        lines = [headers.get(feed, ""), *(line(feed, *it) for it in sorted(attempts)), ""]
+        batches += written(tmp_path, "\n".join(lines).lstrip(), zone=BERLIN)
+    truth = Counter()
+    for end, job, _, _, start in attempts:
+        truth[str(job)] += (end - start) * 1000
+    found = {job.job_id: (job.runs, job.wall) for job in jobs(batches).values()}
+    assert found == {job: (2, wall) for job, wall in truth.items()}
