@@ -1,8 +1,9 @@
 """HTCondor text logs, parsed and stored, beside two readers that store nothing."""
 
 import sys
+from pathlib import Path
 
-from benchmarks.harness import Bench
+from benchmarks.harness import Bench, Peer
 from benchmarks.traffic.htcondor import TOTALS_QUERY, Pool, write_log
 
 JOBS_IN_A_MILLION_EVENTS = 111_000
@@ -21,12 +22,18 @@ def run(bench: Bench) -> None:
             pool = Pool(bench.seed)
             events = write_log(log, pool, jobs, with_ads=with_ads)
             label = f"{events:,} events{' with 028' * with_ads}, {log.stat().st_size >> 20} MB"
-            ours, data = bench.time_ingest(log)
-            (stored,) = bench.sql(data, TOTALS_QUERY)
-            for name, truth in pool.totals().items():
-                bench.check(name, stored[name], truth)
-            reader = bench.time([sys.executable, "-c", JOB_EVENT_LOG, log], env=NO_POOL)
-            bench.compare(label, ours, "JobEventLog with dict()", reader)
+            peers = [job_event_log(log)]
             if not with_ads:
                 userlog = [bench.condor_tools() / "condor_userlog", "-raw", log]
-                bench.compare(label, ours, "condor_userlog -raw", bench.time(userlog, env=NO_POOL))
+                peers.append(Peer("condor_userlog -raw", userlog, NO_POOL))
+            check_totals(bench, bench.compare_ingest(label, log, *peers), pool)
+
+
+def job_event_log(log: Path) -> Peer:
+    return Peer("JobEventLog with dict()", [sys.executable, "-c", JOB_EVENT_LOG, log], NO_POOL)
+
+
+def check_totals(bench: Bench, data: Path, pool: Pool) -> None:
+    (stored,) = bench.sql(data, TOTALS_QUERY)
+    for name, truth in pool.totals().items():
+        bench.check(name, stored[name], truth)

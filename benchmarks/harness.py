@@ -29,6 +29,18 @@ class Timing:
         return f"{self.wall:7.2f} s wall {self.cpu:7.2f} s CPU {self.peak_mb:6.0f} MB"
 
 
+@dataclass(frozen=True)
+class Peer:
+    name: str
+    command: Command
+    env: dict[str, str] | None = None
+    before: Callable[[], object] | None = None
+
+
+def _median(timings: Sequence[Timing]) -> Timing:
+    return sorted(timings, key=lambda timing: timing.wall)[len(timings) // 2]
+
+
 # The peak that the kernel reports for a child starts from its parent's size, so the command is
 # started by a small process and not by this one.
 _TIMER = """
@@ -93,13 +105,29 @@ class Bench:
                 if done.returncode:
                     raise RuntimeError(f"{command[0]} failed: {done.stderr[-2000:]}")
                 timings.append(Timing(*json.load(figures)))
-        return sorted(timings, key=lambda timing: timing.wall)[len(timings) // 2]
+        return _median(timings)
 
-    def time_ingest(self, *arguments: str | Path) -> tuple[Timing, Path]:
+    def time_ingest(
+        self, *arguments: str | Path, repeats: int | None = None
+    ) -> tuple[Timing, Path]:
         """`ingest` into an empty ledger, and that ledger's folder."""
         data = self.scratch / "ledger"
         command = self.jobledger("ingest", *arguments, "--data", data)
-        return self.time(command, before=lambda: self.folder("ledger")), data
+        return self.time(command, before=lambda: self.folder("ledger"), repeats=repeats), data
+
+    def compare_ingest(self, label: str, path: Path, *peers: Peer) -> Path:
+        """They take turns, as a shared machine's speed drifts. Returns the ledger's folder."""
+        rounds = []
+        for _ in range(self.repeats):
+            ours, data = self.time_ingest(path, repeats=1)
+            theirs = [
+                self.time(it.command, before=it.before, repeats=1, env=it.env) for it in peers
+            ]
+            rounds.append([ours, *theirs])
+        ours, *theirs = map(_median, zip(*rounds, strict=True))
+        for peer, timing in zip(peers, theirs, strict=True):
+            self.compare(label, ours, peer.name, timing)
+        return data
 
     def time_call(self, call: Callable[[], object], repeats: int | None = None) -> float:
         """Median seconds, in this process."""

@@ -1,7 +1,7 @@
 """HTCondor history, parsed and stored, beside `condor_history` printing five attributes."""
 
 from benchmarks.event_log import NO_POOL
-from benchmarks.harness import Bench
+from benchmarks.harness import Bench, Peer
 from benchmarks.traffic.htcondor import TOTALS_QUERY, Pool
 from benchmarks.traffic.htcondor_formats import write_history
 
@@ -15,12 +15,10 @@ def run(bench: Bench) -> None:
     for jobs in bench.sizes(500_000):
         pool = Pool(bench.seed)
         write_history(history, pool, jobs)
-        ours, data = bench.time_ingest(history)
-        (stored,) = bench.sql(data, TOTALS_QUERY)
+        command = [bench.condor_tools() / "condor_history", "-file", history, "-af"]
+        peer = Peer("condor_history -file", [*command, *FIVE_ATTRIBUTES], NO_POOL)
+        label = f"{jobs:,} ads, {history.stat().st_size >> 20} MB"
+        (stored,) = bench.sql(bench.compare_ingest(label, history, peer), TOTALS_QUERY)
         truth = pool.totals()
         for name in CHECKED:
             bench.check(name, stored[name], truth[name])
-        command = [bench.condor_tools() / "condor_history", "-file", history, "-af"]
-        peer = bench.time([*command, *FIVE_ATTRIBUTES], env=NO_POOL)
-        label = f"{jobs:,} ads, {history.stat().st_size >> 20} MB"
-        bench.compare(label, ours, "condor_history -file", peer)

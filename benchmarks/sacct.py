@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from benchmarks.harness import Bench, Command
+from benchmarks.harness import Bench, Command, Peer
 from benchmarks.traffic.slurm import TOTALS_QUERY, Cluster, write_sacct
 
 JOBS = 500_000
@@ -12,12 +12,11 @@ def run(bench: Bench) -> None:
     for steps in (False, True):
         for jobs in bench.sizes(JOBS):
             dump, table, rows, truth = write_inputs(bench, jobs, steps=steps)
-            ours, data = bench.time_ingest(dump)
-            check_totals(bench, data, truth)
             command = slurm2sql(bench, table, bench.scratch / "peer" / "slurm.sqlite")
-            peer = bench.time(command, before=lambda: bench.folder("peer"))
+            peer = Peer("slurm2sql", command, before=lambda: bench.folder("peer"))
             label = f"{jobs:,} jobs in {rows:,} rows, {dump.stat().st_size >> 20} MB"
-            bench.compare(label + " with steps" * steps, ours, "slurm2sql", peer)
+            data = bench.compare_ingest(label + " with steps" * steps, dump, peer)
+            check_totals(bench, data, truth)
 
 
 def write_inputs(bench: Bench, jobs: int, *, steps: bool) -> tuple[Path, Path, int, dict[str, int]]:

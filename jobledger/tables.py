@@ -11,6 +11,7 @@ from jobledger.store.ledger import Table
 
 _CONTROLS: Final = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 _FORMULA: Final = re.compile(r"\s*[=+\-@]")
+_NEVER_TEXT: Final = frozenset((int, float, type(None)))
 # Beyond this many rows, drawing a table takes longer than the query.
 _MAX_DRAWN_ROWS: Final = 500
 
@@ -38,7 +39,9 @@ def _exact(money: Decimal) -> orjson.Fragment:
 def write_csv(table: Table, out: TextIO) -> None:
     writer = csv.writer(out, lineterminator="\n")
     writer.writerow(map(_csv_cell, table.columns))
-    writer.writerows(map(_csv_cell, row) for row in table.rows)
+    writer.writerows(
+        [it if type(it) in _NEVER_TEXT else _csv_cell(it) for it in row] for row in table.rows
+    )
 
 
 def _csv_cell(value: Any) -> Any:
