@@ -86,6 +86,8 @@ def _read(readings: list[Reading], receiver: Connection, pipe: Connection) -> No
         for index, reading in enumerate(readings):
             module = import_module(f"jobledger.connectors.{reading.connector}.files")
             for batch in module.read(reading.files, reading.options):
+                if outbox.full():  # so far ahead that the process that stores should come first
+                    os.nice(1)
                 outbox.put(msgspec.msgpack.encode((index, batch)))
     except LedgerError as error:
         last = _Failure(str(error), isinstance(error, UsageError))
