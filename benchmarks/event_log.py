@@ -26,14 +26,9 @@ def run(bench: Bench) -> None:
             if not with_ads:
                 userlog = [bench.condor_tools() / "condor_userlog", "-raw", log]
                 peers.append(Peer("condor_userlog -raw", userlog, NO_POOL))
-            check_totals(bench, bench.compare_ingest(label, log, *peers), pool)
+            data = bench.compare_ingest(label, log, *peers)
+            bench.check_totals(data, TOTALS_QUERY, pool.totals())
 
 
 def job_event_log(log: Path) -> Peer:
     return Peer("JobEventLog with dict()", [sys.executable, "-c", JOB_EVENT_LOG, log], NO_POOL)
-
-
-def check_totals(bench: Bench, data: Path, pool: Pool) -> None:
-    (stored,) = bench.sql(data, TOTALS_QUERY)
-    for name, truth in pool.totals().items():
-        bench.check(name, stored[name], truth)

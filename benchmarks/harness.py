@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -158,6 +158,11 @@ class Bench:
     def check(self, what: str, stored: float, truth: float) -> None:
         if not math.isclose(stored, truth, rel_tol=1e-9, abs_tol=1e-6):
             raise AssertionError(f"{what}: the ledger has {stored}, but the truth is {truth}")
+
+    def check_totals(self, data: Path, query: str, truth: Mapping[str, float]) -> None:
+        (stored,) = self.sql(data, query)
+        for name, total in truth.items():
+            self.check(name, stored[name], total)
 
     def compare(self, label: str, ours: Timing, peer_name: str, peer: Timing) -> None:
         print(f"{label}\n  {'jobledger':<28}{ours}\n  {peer_name:<28}{peer}")

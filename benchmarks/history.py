@@ -18,7 +18,5 @@ def run(bench: Bench) -> None:
         command = [bench.condor_tools() / "condor_history", "-file", history, "-af"]
         peer = Peer("condor_history -file", [*command, *FIVE_ATTRIBUTES], NO_POOL)
         label = f"{jobs:,} ads, {history.stat().st_size >> 20} MB"
-        (stored,) = bench.sql(bench.compare_ingest(label, history, peer), TOTALS_QUERY)
-        truth = pool.totals()
-        for name in CHECKED:
-            bench.check(name, stored[name], truth[name])
+        data, truth = bench.compare_ingest(label, history, peer), pool.totals()
+        bench.check_totals(data, TOTALS_QUERY, {name: truth[name] for name in CHECKED})

@@ -1,8 +1,8 @@
 """HTCondor JSON logs, parsed and stored, beside HTCondor's own reader, which stores nothing."""
 
-from benchmarks.event_log import JOBS_IN_A_MILLION_EVENTS, check_totals, job_event_log
+from benchmarks.event_log import JOBS_IN_A_MILLION_EVENTS, job_event_log
 from benchmarks.harness import Bench
-from benchmarks.traffic.htcondor import Pool
+from benchmarks.traffic.htcondor import TOTALS_QUERY, Pool
 from benchmarks.traffic.htcondor_formats import write_json_log
 
 
@@ -13,4 +13,5 @@ def run(bench: Bench) -> None:
             pool = Pool(bench.seed)
             events = write_json_log(log, pool, jobs, with_ads=with_ads)
             label = f"{events:,} JSON events{' with 028' * with_ads}, {log.stat().st_size >> 20} MB"
-            check_totals(bench, bench.compare_ingest(label, log, job_event_log(log)), pool)
+            data = bench.compare_ingest(label, log, job_event_log(log))
+            bench.check_totals(data, TOTALS_QUERY, pool.totals())

@@ -40,17 +40,11 @@ def run(bench: Bench) -> None:
     config, data = bench.scratch / "jobledger.toml", bench.scratch / "large"
     config.write_text(CONFIG)
     truth = fill_year(bench, data, bench.size(JOBS))
-    _check(bench, data, truth)
+    bench.check_totals(data, TOTALS_QUERY, truth)
     bench.figure("Jobs stored", f"{truth['jobs']:,}")
     _time_commands(bench, config)
     _time_page(bench, config)
     _time_ingest(bench, data, truth)
-
-
-def _check(bench: Bench, data: Path, truth: dict[str, int]) -> None:
-    (stored,) = bench.sql(data, TOTALS_QUERY)
-    for name, total in truth.items():
-        bench.check(name, stored[name], total)
 
 
 def _time_commands(bench: Bench, config: Path) -> None:
@@ -113,7 +107,7 @@ def _time_ingest(bench: Bench, data: Path, truth: dict[str, int]) -> None:
 
     ingest = bench.jobledger("ingest", log, "--data", data)
     large = bench.time(ingest, before=write_next_log)
-    _check(bench, data, truth)
+    bench.check_totals(data, TOTALS_QUERY, truth)
     # Its tables are made beforehand, as the large one's are.
     empty = bench.time(
         bench.jobledger("ingest", log, "--data", bench.scratch / "empty"),

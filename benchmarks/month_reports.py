@@ -8,9 +8,9 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.harness import Bench
-from benchmarks.sacct import check_totals, slurm2sql, write_inputs
+from benchmarks.sacct import slurm2sql, write_inputs
 from benchmarks.traffic.copies import await_merges
-from benchmarks.traffic.slurm import Cluster
+from benchmarks.traffic.slurm import TOTALS_QUERY, Cluster
 from jobledger.config import Config
 from jobledger.reports.question import answer, parse_question
 from jobledger.session import Session
@@ -58,7 +58,7 @@ def run(bench: Bench) -> None:
         ingest = bench.jobledger("ingest", dump, "--timezone", "UTC", "--data", data)
         for command in (ingest, slurm2sql(bench, table, database)):
             subprocess.run(command, check=True, capture_output=True, env={"TZ": "UTC"})
-        check_totals(bench, data, truth)
+        bench.check_totals(data, TOTALS_QUERY, truth)
         compare(bench, jobs, data, database)
 
 

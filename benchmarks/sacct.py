@@ -16,7 +16,7 @@ def run(bench: Bench) -> None:
             peer = Peer("slurm2sql", command, before=lambda: bench.folder("peer"))
             label = f"{jobs:,} jobs in {rows:,} rows, {dump.stat().st_size >> 20} MB"
             data = bench.compare_ingest(label + " with steps" * steps, dump, peer)
-            check_totals(bench, data, truth)
+            bench.check_totals(data, TOTALS_QUERY, truth)
 
 
 def write_inputs(bench: Bench, jobs: int, *, steps: bool) -> tuple[Path, Path, int, dict[str, int]]:
@@ -26,12 +26,6 @@ def write_inputs(bench: Bench, jobs: int, *, steps: bool) -> tuple[Path, Path, i
     rows = write_sacct(dump, cluster.attempts(), steps=steps)
     write_sacct(table, Cluster(bench.seed, jobs).attempts(), steps=steps, as_csv=True)
     return dump, table, rows, cluster.totals()
-
-
-def check_totals(bench: Bench, data: Path, truth: dict[str, int]) -> None:
-    (stored,) = bench.sql(data, TOTALS_QUERY)
-    for name, value in truth.items():
-        bench.check(name, stored[name], value)
 
 
 def slurm2sql(bench: Bench, table: Path, database: Path) -> Command:

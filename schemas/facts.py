@@ -72,6 +72,8 @@ END_STATES: Final = ("completed", "failed", "timeout", "removed", "unknown")
 LOST_OUTCOMES: Final = frozenset(
     ("evicted", "requeued", "preempted", "node_failure", "held", "removed", "lost")
 )
+# Outcomes of a run after which its job can go on.
+INTERRUPTIONS: Final = frozenset(("requeued", "resized", "preempted", "node_failure"))
 
 
 def submitted(at: int, basis: int = STATED, *, lap: int = 0) -> Fact:

@@ -11,6 +11,7 @@ from jobledger.schemas.facts import (
     DESCRIBED,
     ELIGIBLE,
     FINISHED,
+    INTERRUPTIONS,
     PER_ATTEMPT,
     REQUEUED,
     RUN,
@@ -50,7 +51,6 @@ ENDS: Final[dict[str, tuple[str, str | None]]] = {
     "UNKNOWN": ("unknown", "unknown"),
 }
 OPEN_STATES: Final = frozenset(("PENDING", "RUNNING", "SUSPENDED"))
-_MAY_GO_ON: Final = frozenset(("preempted", "node_failure", "requeued", "resized"))
 
 
 class Record(Struct, gc=False):
@@ -124,7 +124,7 @@ def facts_of(record: Record) -> list[Fact]:
                 said.append((submit, 1, ELIGIBLE, False))
     outcome, state = (None, None) if end is None else ENDS.get(record.state) or ENDS["UNKNOWN"]
     # A run that was cut short at once still comes before the next attempt.
-    lap = 0 if end == start != submit and outcome in _MAY_GO_ON else 1
+    lap = 0 if end == start != submit and outcome in INTERRUPTIONS else 1
     if start is not None:
         if end is not None and end < start:
             raise ValueError("it ends before it starts")
@@ -143,7 +143,7 @@ def facts_of(record: Record) -> list[Fact]:
         # Slurm shows 0:0 for jobs that never exited.
         status = record.exit_status or (0 if state == "completed" else None)
         # A controller that is killed can bring back a job that it has reported as cancelled.
-        is_final = outcome not in _MAY_GO_ON and (start is not None or authority == SACCT)
+        is_final = outcome not in INTERRUPTIONS and (start is not None or authority == SACCT)
         lap = lap if end in (start, submit) else 0
         said.append((end, lap, FINISHED, state, status, is_final, False))
     if doubtful := record.doubtful:

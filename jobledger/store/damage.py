@@ -44,8 +44,8 @@ class PartGuard:
     ) -> None:
         """Make it before the engine starts, which itself checks the parts that it finds."""
         self._query, self._execute = query, execute
-        self._tables = folder / "store"
-        self._accepted = {_identity(str(path)) for path in self._tables.glob("*/*/*")}
+        self._found_at_start = {_identity(path) for path in folder.glob("store/*/*/*")}
+        self._accepted: set[str] = set()  # paths of active parts
         self._resting: set[str] = set()  # tables whose next merge would fail as the last did
         self._looking = threading.Lock()
         self._is_stopped = threading.Event()
@@ -90,11 +90,15 @@ class PartGuard:
     def _damaged(self) -> list[_Part]:
         rows = self._rows(f"SELECT {', '.join(_Part._fields)} FROM {_PARTS} AND active")
         parts = [_Part(*row) for row in rows]
-        new = [part for part in parts if _identity(part.path) not in self._accepted]
-        damaged = [part for part in new if not self._is_whole(part) and self._can_undo(part)]
-        if len(self._accepted) > 10 * len(parts) + 10_000:
-            self._accepted = {it for it in self._accepted if (self._tables / it).exists()}
-        self._accepted.update(_identity(part.path) for part in new if part not in damaged)
+        damaged = [
+            part
+            for part in parts
+            if part.path not in self._accepted
+            and _identity(Path(part.path)) not in self._found_at_start
+            and not self._is_whole(part)
+            and self._can_undo(part)
+        ]
+        self._accepted = {part.path for part in parts if part not in damaged}
         return damaged
 
     def _is_whole(self, part: _Part) -> bool:
@@ -109,12 +113,14 @@ class PartGuard:
         return bool(self._rows(f"{check} SETTINGS check_query_single_value_result = 1")[0][0])
 
     def _can_undo(self, part: _Part) -> bool:
+        if part.is_inserted:
+            return True
         blocks = [part.min_block_number, part.max_block_number]
         sources = self._rows(f"""
             SELECT min(min_block_number), max(max_block_number) FROM {_PARTS} AND NOT active
                 AND table = '{part.table}'
                 AND min_block_number >= {blocks[0]} AND max_block_number <= {blocks[1]}""")
-        if part.is_inserted or sources == [blocks]:
+        if sources == [blocks]:
             return True
         log.error("%s is damaged, and what it was made from is gone: restore a backup", part.path)
         return False
@@ -123,6 +129,6 @@ class PartGuard:
         return orjson.loads(self._query(sql))["data"]
 
 
-def _identity(path: str) -> Path:
-    """Relative to the folder of all tables."""
-    return Path(*Path(path).parts[-3:])
+def _identity(part: Path) -> tuple[str, ...]:
+    """Its table's id and its name, however the folder above them is spelled."""
+    return part.parts[-2:]

@@ -15,6 +15,7 @@ from jobledger.schemas.facts import (
     EXECUTING,
     FINISHED,
     IF_EXECUTING,
+    INTERRUPTIONS,
     LOGGED,
     PER_ATTEMPT,
     PLACEHOLDER,
@@ -39,7 +40,6 @@ from jobledger.schemas.times import HOUR
 from jobledger.streams.timeline.model import (
     BECAME_ELIGIBLE,
     HOLD_ENDED,
-    INTERRUPTIONS,
     NOT_YET_ELIGIBLE,
     SLACK,
     Attempt,

@@ -8,8 +8,6 @@ from jobledger.schemas.facts import Fact
 
 # Two witnesses of one moment differ by up to this much.
 SLACK: Final = 2000
-# Outcomes of a run after which its job can go on.
-INTERRUPTIONS: Final = frozenset(("requeued", "resized", "preempted", "node_failure"))
 
 
 class Attempt(Struct, gc=False):

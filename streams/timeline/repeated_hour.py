@@ -1,8 +1,8 @@
 """Settles events whose local time occurs twice, when clocks go back."""
 
-from jobledger.schemas.facts import EITHER, RUN, SUBMITTED, Fact
+from jobledger.schemas.facts import EITHER, INTERRUPTIONS, RUN, SUBMITTED, Fact
 from jobledger.streams.factset import in_order
-from jobledger.streams.timeline.model import INTERRUPTIONS, SLACK
+from jobledger.streams.timeline.model import SLACK
 
 _TIMES_OF_A_REPORT = (0, 4, 6, 7, 19, 20)
 

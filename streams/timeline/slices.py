@@ -2,8 +2,9 @@
 
 from typing import Final
 
-from jobledger.schemas.facts import Fact
-from jobledger.streams.timeline.model import INTERRUPTIONS, Life
+from jobledger.schemas.facts import INTERRUPTIONS, Fact
+from jobledger.streams.factset import in_order
+from jobledger.streams.timeline.model import Life
 
 # Places in a report.
 _END, _OUTCOME, _EXECUTING_AT, _ALIVE, _CORES, _SUSPENDED, _IS_OWN_ACCOUNT = 4, 5, 6, 7, 9, 17, 18
@@ -23,8 +24,6 @@ def join_slices(life: Life) -> list[Fact]:
             runs[-1].append((report, reach))
         else:
             runs.append([(report, reach)])
-    if all(run[0][0][0] == run[-1][0][0] for run in runs):
-        return life.reports
     return [report for run in runs for report in _widened(run)]
 
 
@@ -56,7 +55,7 @@ def _widened(run: list[tuple[Fact, int]]) -> list[Fact]:
     reports = [report for report, _ in run]
     first, (last, reach) = reports[0], _furthest(run)
     if first[0] == reports[-1][0]:
-        return reports
+        return in_order(reports)
     shared = {0: first[0], 1: first[1], _EXECUTING_AT: first[_EXECUTING_AT], _ALIVE: reach}
     shared |= {_END: last[_END], _OUTCOME: last[_OUTCOME], _SUSPENDED: _suspension(run)}
     for place in _USE:

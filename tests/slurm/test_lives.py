@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from benchmarks.traffic.slurm import TOTALS_QUERY, Cluster, filetxt_line, write_sacct
+from benchmarks.traffic.slurm import TOTALS_QUERY, Attempt, Cluster, filetxt_line, write_sacct
 from tests.slurm.ledger import T0, derived, hook_line, jobs, read, reasons, sacct, written
 
 BERLIN = ZoneInfo("Europe/Berlin")
@@ -264,15 +264,15 @@ def test_requeued_jobs_around_the_repeated_hour_keep_their_runs(tmp_path, feeds)
     def line(feed, end, job, state, submit, start):
         if feed == "hook":
             return hook_line(job, state, submit - T0, start - T0, end - T0).strip()
+        if feed == "filetxt":
+            submit, start, end = (
+                int(datetime.fromisoformat(local(at) + "Z").timestamp())
+                for at in (submit, start, end)
+            )
+            who = str(job), job, "ann", "a", "p", "x", 1, 0, 1
+            return filetxt_line(Attempt(*who, submit, submit, start, end, 0, state, nodes="n1"))
         submitted, started, ended = map(str if feed == "unix" else local, (submit, start, end))
-        if feed != "filetxt":
-            return f"{job}|{state}|{submitted}|{started}|{ended}|{end - start}|1"
-        return (
-            f"JobId={job} UserId=ann(1) GroupId=g(1) Name=x JobState={state} Partition=p"
-            f" TimeLimit=9 StartTime={started} EndTime={ended} NodeList=n1 NodeCnt=1 ProcCnt=1"
-            " WorkDir=/ ReservationName= Tres=cpu=1 Account=a QOS=n WcKey= Cluster=c"
-            f" SubmitTime={submitted} EligibleTime={submitted} DerivedExitCode=0:0 ExitCode=0:0"
-        )
+        return f"{job}|{state}|{submitted}|{started}|{ended}|{end - start}|1"
 
     headers = {"local": TIMED, "unix": TIMED, "no-elapsed": TIMED.replace("Elapsed", "Timelimit")}
     batches = []
