@@ -1,7 +1,9 @@
 # From the top of the checkout: docker build -f deploy/Dockerfile -t jobledger:0.1.0 .
 FROM python:3.14.8-slim-trixie AS build
+RUN apt-get update && apt-get install -y --no-install-recommends gcc libc6-dev \
+    && rm -rf /var/lib/apt/lists/*
 WORKDIR /src
-COPY pyproject.toml README.md ./
+COPY pyproject.toml hatch_build.py README.md ./
 COPY schemas schemas
 COPY connectors connectors
 COPY streams streams

@@ -16,6 +16,8 @@ it whole, as a RUN *report*. The timeline matches the two.
 from typing import Any, Final
 
 type Fact = tuple[Any, ...]
+# Compiled code would turn a whole number into a `float`, which is slower to store.
+type Amount = int | float
 
 # The numbers are a stored format.
 FORGET: Final = 1
@@ -90,9 +92,9 @@ def described(
     account: str | None = None,
     queue: str | None = None,
     name: str | None = None,
-    cores: float | None = None,
-    gpus: float | None = None,
-    memory_mb: float | None = None,
+    cores: Amount | None = None,
+    gpus: Amount | None = None,
+    memory_mb: Amount | None = None,
     category: str | None = None,
     job_id: str | None = None,
     jobset_id: str | None = None,
@@ -143,14 +145,14 @@ def run(
     executing_at: int | None = None,
     alive_at: int | None = None,
     host: str | None = None,
-    cores: float | None = None,
-    gpus: float | None = None,
-    memory_mb: float | None = None,
-    billing: float | None = None,
+    cores: Amount | None = None,
+    gpus: Amount | None = None,
+    memory_mb: Amount | None = None,
+    billing: Amount | None = None,
     cpu: int | None = None,
     cpu_user: int | None = None,
     cpu_system: int | None = None,
-    memory_used_mb: float | None = None,
+    memory_used_mb: Amount | None = None,
     suspended: int | None = None,
     suspension_is_free: bool | None = None,
     output_at: int | None = None,
@@ -180,9 +182,9 @@ def staging_in(at: int, step: int, host: str | None = None, *, lap: int = 0) -> 
 def executing(
     at: int,
     host: str | None = None,
-    cores: float | None = None,
-    gpus: float | None = None,
-    memory_mb: float | None = None,
+    cores: Amount | None = None,
+    gpus: Amount | None = None,
+    memory_mb: Amount | None = None,
     *,
     lap: int = 0,
 ) -> Fact:
@@ -190,7 +192,7 @@ def executing(
     return (at, lap, EXECUTING, host, cores, gpus, memory_mb)
 
 
-def alive(at: int, memory_used_mb: float | None = None, *, lap: int = 0) -> Fact:
+def alive(at: int, memory_used_mb: Amount | None = None, *, lap: int = 0) -> Fact:
     """A sign of life from the open run."""
     return (at, lap, ALIVE, memory_used_mb)
 
@@ -232,12 +234,12 @@ def used(
     at: int,
     cpu_user: int | None = None,
     cpu_system: int | None = None,
-    memory_used_mb: float | None = None,
-    cores: float | None = None,
-    gpus: float | None = None,
-    memory_mb: float | None = None,
-    requested_cores: float | None = None,
-    requested_memory_mb: float | None = None,
+    memory_used_mb: Amount | None = None,
+    cores: Amount | None = None,
+    gpus: Amount | None = None,
+    memory_mb: Amount | None = None,
+    requested_cores: Amount | None = None,
+    requested_memory_mb: Amount | None = None,
     *,
     lap: int = 0,
 ) -> Fact:
@@ -273,7 +275,7 @@ def totals(
     runs: int | None = None,
     first_started_at: int | None = None,
     wall: int | None = None,
-    core_time: float | None = None,
+    core_time: Amount | None = None,
     suspended: int | None = None,
     cpu_user: int | None = None,
     cpu_system: int | None = None,
@@ -292,7 +294,7 @@ def progress(
     run_started_at: int,
     cpu_user: int | None = None,
     cpu_system: int | None = None,
-    memory_used_mb: float | None = None,
+    memory_used_mb: Amount | None = None,
 ) -> Fact:
     """What a run had used when it was last seen alive."""
     return (at, 0, PROGRESS, run_started_at, cpu_user, cpu_system, memory_used_mb)

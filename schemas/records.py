@@ -6,7 +6,7 @@ milliseconds. Open jobs are measured up to `observed_at`; the views add what cov
 
 from msgspec import Struct
 
-from jobledger.schemas.facts import Fact
+from jobledger.schemas.facts import Amount, Fact
 
 
 class Job(Struct, array_like=True, gc=False):
@@ -27,28 +27,28 @@ class Job(Struct, array_like=True, gc=False):
     ended_at: int | None
     observed_at: int
     open_phase: str  # of the span that is still growing; empty once the job has ended
-    open_share: float  # the part of that growth that is charged
+    open_share: Amount  # the part of that growth that is charged
     runs: int
-    cores: float | None
-    gpus: float | None
-    memory_requested_mb: float | None
-    memory_used_mb: float | None
+    cores: Amount | None
+    gpus: Amount | None
+    memory_requested_mb: Amount | None
+    memory_used_mb: Amount | None
     wait: int | None
     wall: int
     executing: int
     suspended: int
     unproven: int
-    core_time: float | None
-    gpu_time: float | None
-    lost_core_time: float | None
-    unproven_core_time: float | None
+    core_time: Amount | None
+    gpu_time: Amount | None
+    lost_core_time: Amount | None
+    unproven_core_time: Amount | None
     cpu: int | None
     cpu_user: int | None
     cpu_system: int | None
-    cpu_capacity: float | None  # requested cores x executing time, over runs whose CPU is known
+    cpu_capacity: Amount | None  # requested cores x executing time, over runs whose CPU is known
     cpu_counted: int | None  # CPU of those runs
     reported_wall: int | None  # the scheduler's own totals
-    reported_core_time: float | None
+    reported_core_time: Amount | None
 
 
 class Run(Struct, array_like=True, gc=False):
@@ -58,11 +58,11 @@ class Run(Struct, array_like=True, gc=False):
     outcome: str
     started_at: int
     ended_at: int | None  # of the proven part
-    cores: float | None
-    gpus: float | None
-    memory_mb: float | None
-    memory_used_mb: float | None
-    billing: float | None
+    cores: Amount | None
+    gpus: Amount | None
+    memory_mb: Amount | None
+    memory_used_mb: Amount | None
+    billing: Amount | None
     wall: int
     executing: int
     suspended: int
@@ -71,7 +71,7 @@ class Run(Struct, array_like=True, gc=False):
     cpu: int | None
     cpu_user: int | None
     cpu_system: int | None
-    cpu_capacity: float | None
+    cpu_capacity: Amount | None
     evidence: str  # "events", "report", "events+report" or "totals"
     reconnects: int
 
@@ -83,14 +83,14 @@ class Span(Struct, array_like=True, gc=False):
     started_at: int
     ended_at: int
     is_open: bool
-    cores: float | None
-    gpus: float | None
+    cores: Amount | None
+    gpus: Amount | None
     # The part of the span that counts. Below 1 where a total without timestamps is spread over it.
-    share: float = 1
-    cpu: float | None = None
+    share: Amount = 1
+    cpu: Amount | None = None
     is_lost: bool = False
-    memory_mb: float | None = None
-    billing: float | None = None
+    memory_mb: Amount | None = None
+    billing: Amount | None = None
 
 
 class Entry(Struct, array_like=True, gc=False):

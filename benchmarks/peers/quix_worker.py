@@ -11,8 +11,8 @@ from jobledger.schemas.feed import feed_message
 from jobledger.schemas.records import FOREVER
 from jobledger.store import engine
 from jobledger.store.ledger import Ledger
+from jobledger.streams.entries import entry_of
 from jobledger.streams.factset import merge, version_of
-from jobledger.streams.step import entry_of
 from jobledger.streams.timeline import REVISION
 
 bootstrap, prefix, url, database, count, state_folder = sys.argv[1:]

@@ -13,7 +13,7 @@ from jobledger.config import Config
 from jobledger.schemas.records import Job, Run, Span
 from jobledger.session import Session
 from jobledger.store.ledger import Ledger
-from jobledger.streams.step import entry_of
+from jobledger.streams.entries import entry_of
 
 YEAR = 365 * 86400
 ORIGINALS = 20_000

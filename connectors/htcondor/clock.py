@@ -11,7 +11,6 @@ from jobledger.schemas.times import from_ms, to_ms
 # A log's writers take turns, so times can step back a little without the clock having done so.
 _JITTER: Final = 30_000
 _DATE_JITTER: Final = timedelta(days=7)
-_MINUTES_AND_SECONDS: Final = {text.decode(): ms for text, ms in MINUTES_AND_SECONDS.items()}
 _LAST_SECOND: Final = timedelta(minutes=59, seconds=59)
 
 
@@ -21,27 +20,38 @@ class Clock:
         self.zones = zones
         self.name = name
         self.previous: int | None = None  # the latest event's time
-        self.first_year: int | None = None  # used until there is a previous event
+        self._first_year: int | None = None  # used until there is a previous event
         self.reads_local_times = False
-        self._hour: tuple[str | None, datetime, int | None] = None, datetime.min, None
+        self._hour_text: bytes | None = None
+        self._zone_text = b""
+        self._hour = datetime.min
+        self._hour_start: int | None = None
 
     def read(self, text: str) -> tuple[int, int]:
         """An ISO time to the second, and how much later it could be instead."""
+        raw = text.encode(errors="replace")
+        return self.read_parts(raw[:13], raw[14:19], raw[19:].lstrip(b".0123456789"))
+
+    def read_parts(self, date_and_hour: bytes, rest: bytes, zone: bytes) -> tuple[int, int]:
+        """The same for `2027-01-02 14` or `01/02 14`, then `05:59`, then `Z`, `+01:00` or none."""
         try:
-            key = text[:14] + text[19:].lstrip(".0123456789")
-            if key != self._hour[0]:
-                hour = self.wall_hour(key[:13].encode())
-                self._hour = key, hour, self.hour_start(hour, key[14:].encode())
-            rest = _MINUTES_AND_SECONDS[text[14:19]]
+            if date_and_hour != self._hour_text or zone != self._zone_text:
+                hour = self.wall_hour(date_and_hour)
+                self._hour, self._hour_start = hour, self.hour_start(hour, zone)
+                self._hour_text, self._zone_text = date_and_hour, zone
+            within_hour = MINUTES_AND_SECONDS[rest]
         except ValueError, KeyError:
             raise ValueError("its date or time does not exist") from None
-        _, hour, hour_start = self._hour
-        if hour_start is None:
-            at, shift = self.settle(hour + timedelta(milliseconds=rest))
+        if self._hour_start is None:
+            at, shift = self._settle(self._hour + timedelta(milliseconds=within_hour))
         else:
-            at, shift = hour_start + rest, 0
+            at, shift = self._hour_start + within_hour, 0
         self.previous = at
         return at, shift
+
+    def begin(self, previous: int | None, first_year: int | None = None) -> None:
+        """At the start of a file."""
+        self.previous, self._first_year, self._hour_text = previous, first_year, None
 
     def wall_hour(self, text: bytes) -> datetime:
         """`2027-01-02 14`, or `01/02 14` in the first year that does not lead back in time."""
@@ -52,15 +62,15 @@ class Clock:
             return hour
         month, day, hours = int(text[:2]), int(text[3:5]), int(text[6:])
         if self.previous is None:
-            if self.first_year is None:
+            if self._first_year is None:
                 raise ValueError("the year is unknown")
-            return datetime(self.first_year, month, day, hours)
+            return datetime(self._first_year, month, day, hours)
         earliest = from_ms(self.previous) - _DATE_JITTER
         is_next_year = (month, day) < (earliest.month, earliest.day)
         return datetime(earliest.year + is_next_year, month, day, hours)
 
     def hour_start(self, hour: datetime, suffix: bytes) -> int | None:
-        """None for an hour in which the clocks change: its times need `settle`."""
+        """None for an hour in which the clocks change: its times need `_settle`."""
         if suffix:
             return to_ms(datetime.fromisoformat(hour.isoformat() + suffix.decode()))
         self.reads_local_times = True
@@ -68,7 +78,7 @@ class Clock:
         last = self._readings(hour + _LAST_SECOND)
         return first if first == second and last == (first + 3_599_000,) * 2 else None
 
-    def settle(self, local: datetime) -> tuple[int, int]:
+    def _settle(self, local: datetime) -> tuple[int, int]:
         """The likelier time, and how much later it could be instead."""
         first, second = self._readings(local)
         if second <= first:

@@ -6,7 +6,7 @@ from operator import itemgetter
 from typing import Any, Final
 
 from jobledger.connectors.following import Chunk, Framing
-from jobledger.connectors.htcondor import log_head, structured_log, text_log
+from jobledger.connectors.htcondor import log_head, structured_log, text_events, text_log
 from jobledger.connectors.htcondor.clock import Clock
 from jobledger.connectors.htcondor.events import SCHEDULER, Laps
 from jobledger.connectors.htcondor.job_ads import JobAds
@@ -97,15 +97,15 @@ class EventLog:
             self.covered_from = self.latest = None
         self._header = header
         if header is not None:
-            if header.sequence or not header.size:  # else it is dated at its rotation
-                self._clock.previous = header.created_at
+            is_dated_at_rotation = header.size and not header.sequence
+            self._clock.begin(self._clock.previous if is_dated_at_rotation else header.created_at)
         elif log_head.lacks_year(chunk.head):
             year = self._year or log_head.latest_first_year(chunk.file)
-            self._clock.previous, self._clock.first_year = None, year
+            self._clock.begin(None, year)
             basis = "as --year says" if self._year else "the latest that the file's age allows"
             batch.notes.append(f"Dates with no year were read as beginning in {year}, {basis}.")
         else:
-            self._clock.previous = None
+            self._clock.begin(None)
 
     def _why_broken(self, header: Header | None, chunk: Chunk) -> str | None:
         before = self._header
@@ -133,4 +133,4 @@ def _is_structured(chunk: Chunk) -> bool:
     """By its own text; by the file's if it begins with something damaged."""
     if log_head.is_structured(chunk.data):
         return True
-    return log_head.is_structured(chunk.head) and not text_log.boundary(chunk.data)
+    return log_head.is_structured(chunk.head) and not text_events.boundary(chunk.data)

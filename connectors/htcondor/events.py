@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any, Final
 
 from jobledger.schemas import facts
-from jobledger.schemas.facts import IF_EXECUTING, NO_LATER, Fact
+from jobledger.schemas.facts import IF_EXECUTING, NO_LATER, Amount, Fact
 
 SCHEDULER: Final = "htcondor"
 LAST_EVENT_NUMBER: Final = 48
@@ -199,5 +199,5 @@ def _text(value: Any) -> str | None:
     return value if isinstance(value, str) and value else None
 
 
-def amount(value: Any) -> float | None:
+def amount(value: Any) -> Amount | None:
     return value if isinstance(value, _NUMBER) and 0 <= value < 1e12 else None

@@ -9,11 +9,11 @@ from typing import Any, Final, NamedTuple
 
 from jobledger.connectors.base import InputFile
 from jobledger.connectors.following import whole_records
-from jobledger.connectors.htcondor import structured, structured_log, text_bodies, text_log
+from jobledger.connectors.htcondor import structured, structured_log, text_bodies, text_events
 from jobledger.connectors.htcondor.clock import Clock, offset_shown
 from jobledger.schemas.times import from_ms
 
-_HEADING: Final = re.compile(rb"(?:^|\n|\xbf)" + text_log.HEADING + rb"(.*)")
+_HEADING: Final = re.compile(rb"(?:^|\n|\xbf)" + text_events.HEADING + rb"(.*)")
 _HEADER: Final = re.compile(
     rb"Global JobLog: ctime=(\d{1,10}) id=(\S*) sequence=(\d+) size=(\d+)(?: .*?\boffset=(\d+))?"
 )
@@ -52,7 +52,7 @@ def boundary(data: bytes) -> int:
 
 def end_of_format(data: bytes) -> int:
     """After the last whole event in the first one's format, which a site can change mid-file."""
-    boundaries = [text_log.boundary, structured.json_boundary, structured.xml_boundary]
+    boundaries = [text_events.boundary, structured.json_boundary, structured.xml_boundary]
     if is_structured(data):
         boundaries.insert(0, boundaries.pop(2 if structured.is_xml(data) else 1))
     return next(filter(None, (of_format(data) for of_format in boundaries)), 0)
@@ -70,7 +70,7 @@ def header_of(head: bytes) -> Header | None:
         match = _HEADER.match(str(first[0].get("Info")).encode(errors="replace")) if first else None
     else:
         heading = _HEADING.search(head)
-        match = _HEADER.match(heading[6]) if heading and heading[1] == b"008" else None
+        match = _HEADER.match(heading[7]) if heading and heading[1] == b"008" else None
     if match is None:
         return None
     created, identity, sequence, size, offset = match.groups(b"0")
@@ -117,13 +117,13 @@ def utc_offset(head: bytes) -> tuple[int, timedelta] | None:
     if header is None or (header.size and not next(headings)):
         return None
     heading = next(headings, None)
-    if heading is None or heading[5]:
+    if heading is None or heading[6]:
         return None
     clock = Clock([UTC], "")
     clock.previous = header.created_at
     with suppress(ValueError, KeyError):
-        rest = timedelta(milliseconds=text_bodies.MINUTES_AND_SECONDS[heading[4]])
-        offset = offset_shown(clock.wall_hour(heading[3]) + rest, header.created_at)
+        rest = timedelta(milliseconds=text_bodies.MINUTES_AND_SECONDS[heading[5]])
+        offset = offset_shown(clock.wall_hour(heading[4]) + rest, header.created_at)
         if offset is not None:
             return header.created_at, offset
     return None
@@ -141,14 +141,14 @@ def _structured_offset(head: bytes, header: Header) -> tuple[int, timedelta] | N
 
 def lacks_year(head: bytes) -> bool:
     heading = None if is_structured(head) else _HEADING.search(head)
-    return heading is not None and b"/" in heading[3]
+    return heading is not None and b"/" in heading[4]
 
 
 def latest_first_year(file: InputFile) -> int:
     """The latest year in which the log can begin, and still end before the file was last saved."""
     days: list[bytes] = []
     with file.open() as stream:
-        for _, data in whole_records(stream, text_log.boundary):
+        for _, data in whole_records(stream, text_events.boundary):
             for day in _YEARLESS_DATE.findall(b"\n" + data):
                 if not days or day != days[-1]:
                     days.append(day)
@@ -163,7 +163,7 @@ def latest_first_year(file: InputFile) -> int:
 def _follow(days: list[bytes], first_year: int) -> tuple[int, datetime]:
     """How many of the days do not exist when read from that year on, and the last that does."""
     clock = Clock([UTC], "")
-    clock.first_year = first_year
+    clock.begin(None, first_year)
     impossible, last = 0, datetime.min
     for day in days:
         try:

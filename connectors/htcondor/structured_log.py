@@ -11,7 +11,8 @@ from jobledger.connectors.htcondor import events, structured, text_bodies
 from jobledger.connectors.htcondor.clock import Clock
 from jobledger.connectors.htcondor.events import Laps, Usage, amount
 from jobledger.connectors.htcondor.job_ads import ATTRIBUTES, JobAds, decoded
-from jobledger.connectors.htcondor.text_log import Parsed, Problem
+from jobledger.connectors.htcondor.text_events import Problem
+from jobledger.connectors.htcondor.text_log import Parsed
 from jobledger.schemas import facts
 from jobledger.schemas.facts import (
     ALIVE,

@@ -21,8 +21,9 @@ _FULL_TABLE: Final = re.compile(
     rb"Partitionable Resources : +Usage +Request +Allocated *\n"
     rb"\t +Cpus +: +[\d.]+ +(\d{1,9}) +(\d{1,9}) *\n\t +Disk .*\n"
     rb"(?:\t +GPUs +: +(?:[\d.]+ +)*(\d{1,9}) *\n)?"
-    rb"\t +Memory \(MB\) +: +(\d{1,9}) +(\d{1,9}) +(\d{1,9}) *\n"
+    rb"\t +Memory \(MB\) +: +(\d{1,9}) +(\d{1,9}) +(\d{1,9}) *(?:\n|$)"
 )
+_MEMORY_USED: Final = re.compile(rb".*\n\s*(\d{1,12}) +- +MemoryUsage")
 _CELL: Final = re.compile(rb"\S+")
 _ATTRIBUTE: Final = re.compile(r'(\w+) = ("(?:[^"\\]|\\.)*"|[^;\]]*)')
 MINUTES_AND_SECONDS: Final = {
@@ -68,6 +69,11 @@ def _amounts(*lines: bytes) -> tuple[int | None, int | None, int | None]:
     amounts = {it[:3].lower(): int(it.rpartition(b" ")[2][:12]) for it in lines}
     cores = amounts.get(b"cpu")
     return cores, amounts.get(b"gpu", None if cores is None else 0), amounts.get(b"mem")
+
+
+def memory_used(body: bytes) -> int | None:
+    match = _MEMORY_USED.match(body)
+    return int(match[1]) if match else None
 
 
 def exit_code(body: bytes) -> int | None:

@@ -1,6 +1,7 @@
 """What a record of `sacct` means, whether it came as text or as JSON."""
 
 from jobledger.connectors.slurm.record import OPEN_STATES, Record
+from jobledger.schemas.facts import Amount
 from jobledger.schemas.times import HOUR
 
 
@@ -36,6 +37,6 @@ def settle_times(record: Record, elapsed: int | None, suspended: int | None) -> 
     return record
 
 
-def add_step_memory(record: Record, used_mb: float | None) -> None:
+def add_step_memory(record: Record, used_mb: Amount | None) -> None:
     if used_mb and used_mb > (record.memory_used_mb or 0):
         record.memory_used_mb = used_mb

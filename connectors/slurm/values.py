@@ -4,12 +4,14 @@ import re
 from functools import lru_cache
 from typing import Final, NamedTuple
 
+from jobledger.schemas.facts import Amount
+
 NO_VALUE: Final = 4294967294  # Slurm's "not set", in any 32-bit field
 MAX_RANGE_TASKS: Final = 1_000_000
 _LARGEST: Final = 10**15
 _NO_NODES: Final = frozenset(("", "None assigned", "(null)", "None", "n/a"))
 _NO_DURATION: Final = frozenset(("", "INVALID", "UNLIMITED", "Partition_Limit", "Unknown"))
-_MEGABYTES: Final = {"K": 2**-10, "M": 1, "G": 2**10, "T": 2**20, "P": 2**30}
+_MEGABYTES: Final[dict[str, Amount]] = {"K": 2**-10, "M": 1, "G": 2**10, "T": 2**20, "P": 2**30}
 
 # Looking the usual spellings up is several times quicker than parsing them.
 WITHIN_HOUR: Final = {f":{n // 60:02}:{n % 60:02}": n * 1000 for n in range(3600)}
@@ -26,23 +28,23 @@ _used_memory = re.compile(r"(?:^|,)mem=([^,]+)").search
 class Tres(NamedTuple):
     """A list of trackable resources."""
 
-    cores: float | None = None
-    gpus: float | None = None
-    memory_mb: float | None = None
-    billing: float | None = None
+    cores: Amount | None = None
+    gpus: Amount | None = None
+    memory_mb: Amount | None = None
+    billing: Amount | None = None
 
 
 def unreadable(text: object, what: str) -> ValueError:
     return ValueError(f"{str(text)[:40]!r} is not {what}")
 
 
-def bounded(value: float) -> float:
+def bounded(value: Amount) -> Amount:
     if not 0 <= value < _LARGEST:
         raise unreadable(value, "a possible amount")
     return value
 
 
-def _number(text: str) -> float:
+def _number(text: str) -> Amount:
     """A whole number is an int, which is quicker to store."""
     try:
         value = bounded(float(text))
@@ -52,7 +54,7 @@ def _number(text: str) -> float:
 
 
 @lru_cache(4096)
-def count(text: str) -> float | None:
+def count(text: str) -> Amount | None:
     if not text:
         return None
     return round(_number(text[:-1]) * 1024) if text[-1] == "K" else _number(text)
@@ -78,18 +80,18 @@ def duration(text: str) -> int | None:
         raise unreadable(text, "a duration such as 1-02:03:04") from None
 
 
-def megabytes(text: str, bare_unit: float = 1) -> float:
+def megabytes(text: str, bare_unit: Amount = 1) -> Amount:
     unit = _MEGABYTES.get(text[-1:])
     return _number(text[:-1]) * unit if unit else _number(text) * bare_unit
 
 
-def used_megabytes(usage: str, max_rss: str) -> float | None:
+def used_megabytes(usage: str, max_rss: str) -> Amount | None:
     """Of a step: the sum over its tasks in TRESUsageInTot, or else its largest task's."""
     text = match[1] if usage and (match := _used_memory(usage)) else max_rss
     return megabytes(text, 2**-20) if text and text[-1] != "?" else None
 
 
-def requested_megabytes(text: str, cores: float | None, nodes: str) -> float | None:
+def requested_megabytes(text: str, cores: Amount | None, nodes: str) -> Amount | None:
     """ReqMem, which before 21.08 ends in `c` for each core or `n` for each node."""
     if not text or text[-1] == "?":
         return None
@@ -119,7 +121,7 @@ def tres(text: str) -> Tres:
     )
 
 
-def gres_gpus(text: str) -> float:
+def gres_gpus(text: str) -> Amount:
     """From AllocGRES, which releases before 20.11 have. It can show `gpu` as its plugin id."""
     return sum(_number(it) for it in re.findall(r"(?:^|,)(?:gpu|7696487):(?:[^:,]+:)?(\d+)", text))
 
@@ -138,7 +140,7 @@ def node_list(text: str | None) -> str | None:
 
 
 def spelled_id(
-    raw: int, array: int | None, task: int | None, het_job: int | None, offset: int | None
+    raw: object, array: int | None, task: int | None, het_job: int | None, offset: int | None
 ) -> str:
     """The id as users spell it."""
     if array and task is not None and task < NO_VALUE:

@@ -11,7 +11,7 @@ from jobledger.schemas.errors import UsageError
 from jobledger.schemas.feed import FEED_FORMAT, feed_message
 from jobledger.store.ledger import Ledger
 from jobledger.store.migrations import read_state, write_state
-from jobledger.streams.step import entry_of
+from jobledger.streams.entries import entry_of
 
 NOW: Final = "now"
 PAGE: Final = 5_000

@@ -10,6 +10,7 @@ from typing import Final
 
 from msgspec import Struct
 
+from jobledger import compiled
 from jobledger.connectors.base import Context, SourceSettings, sibling_module
 from jobledger.operations.backups import UNFINISHED_RESTORE
 from jobledger.schemas.errors import LedgerError
@@ -44,6 +45,9 @@ def examine(session: Session) -> Iterator[tuple[str, Finding]]:
         checks.append((source.name, partial(_source, source, Context(True, config.zone))))
     if not (config.sources or config.kafka):
         yield "config", warning("it has no [[source]]", "Write one with `jobledger init`.")
+    if not compiled.is_in_use():
+        remedy = "Install a C compiler and Python's headers, then jobledger again."
+        yield "installation", warning("it is not compiled, and so slower", remedy)
     for subject, check in checks:
         try:
             for finding in check():

@@ -58,7 +58,7 @@ def read_lives(facts: list[Fact]) -> list[Life]:
     if not facts:
         return []
     at = facts[0][0]
-    life = Life(at, at, [], [], [], [])
+    life = Life(at)
     lives = [life]
     run: Attempt | None = None  # the open attempt
     for fact in facts:
@@ -70,7 +70,7 @@ def read_lives(facts: list[Fact]) -> list[Life]:
             has_begun = kind == SUBMITTED and (life.last_submit or life.attempts or life.reports)
             if (has_begun or life.finish) and _begins_another_job(life, fact, facts):
                 life.superseded_at = at
-                life = Life(at, at, [], [], [], [])
+                life = Life(at)
                 lives.append(life)
                 run = None
             if kind == STAGING_IN:
@@ -173,7 +173,7 @@ def _follows_attempt(life: Life, at: int) -> bool:
     )
 
 
-def _ends_of_last_run(life: Life) -> list[tuple[int, str]]:
+def _ends_of_last_run(life: Life) -> list[tuple[int, str | None]]:
     """When and how, by each report that knows."""
     reports = takewhile(lambda it: it[0] == life.reports[-1][0], reversed(life.reports))
     return [(report[4], report[5]) for report in reports if report[4]]
@@ -212,7 +212,7 @@ def _finish(life: Life, fact: Fact) -> None:
 
 
 def _begin(life: Life, at: int, phase: str) -> Attempt:
-    run = Attempt(at, at, [(at, phase)])
+    run = Attempt(at, phase)
     life.attempts.append(run)
     if life.finish is not None:
         _reopen(life)

@@ -2,43 +2,43 @@
 
 from typing import Final
 
-from msgspec import Struct
-
-from jobledger.schemas.facts import Fact
+from jobledger.schemas.facts import Amount, Fact
 
 # Two witnesses of one moment differ by up to this much.
 SLACK: Final = 2000
 
 
-class Attempt(Struct, gc=False):
-    start: int
-    alive: int  # the last sign of life
-    marks: list[tuple[int, str]]  # when each run phase began
-    evidence: str = "events"
-    end: int | None = None  # of the proven part; None while open
-    latest_end: int = 0  # after `end` where nothing recorded it
-    outcome: str = "running"
-    executed_at: int | None = None
-    input_steps: int = 0
-    output_done_at: int | None = None
-    start_is_unknown: bool = False  # the input begins, or resumes, in the middle of the run
-    is_disconnected: bool = False
-    reconnects: int = 0
-    host: str | None = None
-    cores: float | None = None
-    gpus: float | None = None
-    memory_mb: float | None = None
-    billing: float | None = None
-    requested_cores: float | None = None
-    requested_memory_mb: float | None = None
-    memory_used_mb: float | None = None
-    cpu: int | None = None
-    cpu_user: int | None = None
-    cpu_system: int | None = None
-    cpu_at: int | None = None  # set where the CPU figures are a sample from before the end
-    untimed_suspension: int = 0
-    suspension_is_free: bool = False
-    share: float = 1  # below 1 for runs known only as part of a total
+# Not Structs: compiled code reaches the fields of a plain class directly.
+class Attempt:
+    def __init__(self, start: int, phase: str, evidence: str = "events") -> None:
+        self.start = start
+        self.alive = start  # the last sign of life
+        self.marks = [(start, phase)]  # when each run phase began
+        self.evidence = evidence
+        self.end: int | None = None  # of the proven part; None while open
+        self.latest_end = 0  # after `end` where nothing recorded it
+        self.outcome = "running"
+        self.executed_at: int | None = None
+        self.input_steps = 0
+        self.output_done_at: int | None = None
+        self.start_is_unknown = False  # the input begins, or resumes, in the middle of the run
+        self.is_disconnected = False
+        self.reconnects = 0
+        self.host: str | None = None
+        self.cores: Amount | None = None
+        self.gpus: Amount | None = None
+        self.memory_mb: Amount | None = None
+        self.billing: Amount | None = None
+        self.requested_cores: Amount | None = None
+        self.requested_memory_mb: Amount | None = None
+        self.memory_used_mb: Amount | None = None
+        self.cpu: int | None = None
+        self.cpu_user: int | None = None
+        self.cpu_system: int | None = None
+        self.cpu_at: int | None = None  # set where the CPU figures are a sample from before the end
+        self.untimed_suspension = 0
+        self.suspension_is_free = False
+        self.share: Amount = 1  # below 1 for runs known only as part of a total
 
     def close(self, at: int, outcome: str) -> None:
         self.end = self.latest_end = self.alive = at
@@ -50,7 +50,7 @@ class Attempt(Struct, gc=False):
         self.latest_end = max(latest_end, self.alive)
         self.outcome = outcome
 
-    def note_memory(self, used_mb: float | None) -> None:
+    def note_memory(self, used_mb: Amount | None) -> None:
         if used_mb is not None and (self.memory_used_mb is None or used_mb > self.memory_used_mb):
             self.memory_used_mb = used_mb
 
@@ -63,27 +63,28 @@ class Attempt(Struct, gc=False):
             self.cpu, self.cpu_user, self.cpu_system = total, user, system
 
 
-class Life(Struct, gc=False):
+class Life:
     """One job: the facts between one use of an id and the next."""
 
-    first_at: int
-    observed: int
-    attempts: list[Attempt]
-    # Changes of waiting phase, as (time, phase or one of the markers below).
-    changes: list[tuple[int, str]]
-    descriptions: list[Fact]
-    reports: list[Fact]
-    submitted: int | None = None
-    last_submit: Fact | None = None
-    finish: Fact | None = None
-    totals: Fact | None = None
-    progress: tuple[Fact, ...] = ()
-    superseded_at: int | None = None  # when the id was used again
-    # Sums over the reports that are the scheduler's own accounts: they say what is not charged.
-    reported_wall: int | None = None
-    reported_core_time: float | None = None
-    unlisted_runs: int = 0
-    is_placeholder: bool = False
+    def __init__(self, first_at: int) -> None:
+        self.first_at = first_at
+        self.observed = first_at
+        self.attempts: list[Attempt] = []
+        # Changes of waiting phase, as (time, phase or one of the markers below).
+        self.changes: list[tuple[int, str]] = []
+        self.descriptions: list[Fact] = []
+        self.reports: list[Fact] = []
+        self.submitted: int | None = None
+        self.last_submit: Fact | None = None
+        self.finish: Fact | None = None
+        self.totals: Fact | None = None
+        self.progress: tuple[Fact, ...] = ()
+        self.superseded_at: int | None = None  # when the id was used again
+        # Sums over the reports that are the scheduler's own accounts: they say what is not charged.
+        self.reported_wall: int | None = None
+        self.reported_core_time: Amount | None = None
+        self.unlisted_runs = 0
+        self.is_placeholder = False
 
     def close_lost_runs(self) -> None:
         """Nothing ended these runs, but what came next shows that they are over."""

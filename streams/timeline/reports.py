@@ -59,15 +59,12 @@ def _attempt_of(report: Fact) -> Attempt:
         start, _, _, _, end, outcome, executed_at, alive, host, cores, gpus, memory_mb, billing,
         cpu, cpu_user, cpu_system, memory_used_mb, suspended, is_free, output_at, over_by,
     ) = report  # fmt: skip
-    if executed_at is None:
-        marks = [(start, "staging_in")]
-    elif executed_at <= start:
-        marks = [(start, "executing")]
-    else:
-        marks = [(start, "staging_in"), (executed_at, "executing")]
-    if output_at is not None and output_at >= marks[-1][0]:
-        marks.append((output_at, "staging_out"))
-    attempt = Attempt(start, start, marks, "report")
+    is_staged = executed_at is None or executed_at > start
+    attempt = Attempt(start, "staging_in" if is_staged else "executing", "report")
+    if is_staged and executed_at is not None:
+        attempt.marks.append((executed_at, "executing"))
+    if output_at is not None and output_at >= attempt.marks[-1][0]:
+        attempt.marks.append((output_at, "staging_out"))
     attempt.executed_at, attempt.host, attempt.billing = executed_at, host, billing
     attempt.cores, attempt.gpus, attempt.memory_mb = cores, gpus, memory_mb
     attempt.cpu, attempt.cpu_user, attempt.cpu_system = cpu, cpu_user, cpu_system

@@ -1,6 +1,6 @@
 """Turns an attempt into its run record and spans."""
 
-from jobledger.schemas.facts import LOST_OUTCOMES
+from jobledger.schemas.facts import LOST_OUTCOMES, Amount
 from jobledger.schemas.records import Run, Span
 from jobledger.streams.timeline.model import SLACK, Attempt
 
@@ -10,7 +10,7 @@ def measure_run(
     attempt: Attempt,
     number: int,
     run: int,
-    requested: float | None,
+    requested: Amount | None,
     spans: list[Span],
 ) -> Run:
     is_running = attempt.end is None
@@ -36,15 +36,15 @@ def measure_run(
         for span in executing_spans if untimed and attempt.suspension_is_free else ():
             span.share *= (gross - untimed) / gross
 
-    held: float = 0
-    lost: float = 0
+    held: Amount = 0
+    lost: Amount = 0
     for span in own:
         charged = (span.ended_at - span.started_at) * span.share
         held += charged
         if span.is_lost:
             lost += charged
 
-    capacity = None
+    capacity: Amount | None = None
     cpu = attempt.cpu
     if cpu is not None:
         if len(executing_spans) == 1 or not gross:

@@ -103,7 +103,8 @@ def _spread(
         pieces = 1 if index else listed - len(windows) + 1
         edges = (start + (end - start) * piece // pieces for piece in range(pieces + 1))
         for begin, until in pairwise(edges):
-            attempt = Attempt(begin, begin, [(begin, "executing")], "totals", executed_at=begin)
+            attempt = Attempt(begin, "executing", "totals")
+            attempt.executed_at = begin
             attempt.close(until, "requeued")
             if until > begin:
                 # In whole milliseconds of what is left, so that the parts add up to the total.

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jobledger.connectors.htcondor import text_log
+from jobledger.connectors.htcondor import text_events, text_log
 from jobledger.connectors.htcondor.clock import Clock
 from jobledger.connectors.htcondor.events import Laps
 from jobledger.connectors.htcondor.job_ads import JobAds
@@ -220,8 +220,44 @@ def test_no_damage_crashes_the_parser(edits):
     for start, length, junk in edits:
         data[start : start + length] = junk
     clock = Clock([BERLIN], "log")
-    clock.first_year = 2026
+    clock.begin(None, 2026)
     parsed = text_log.parse(bytes(data), clock, Laps(), JobAds(), marks_repeated_hour=True)
 
     assert parsed.events >= len(parsed.problems)
     assert all(0 <= problem.offset <= len(data) for problem in parsed.problems)
+
+
+@pytest.mark.parametrize(
+    "heading",
+    [
+        "014 (007.000.001) 2026-12-31 23:59:59",
+        "001 (008.000.000) 2026-12-31 23:59:59",
+        "001 (008.000.000) 01/01 00:00:01",
+    ],
+)
+@pytest.mark.parametrize("cut", [b"\n", b""], ids=["at a line's end", "in mid-line"])
+def test_an_event_that_a_torn_one_runs_into_is_found(heading, cut):
+    torn = b"006 (007.000.000) 2026-12-31 23:59:58 Image size of job" + cut
+    following = f"{heading} Node 1 executing on host: <node1>\n...\n".encode()
+    parsed = text_log.parse(
+        torn + following, dated_clock(), Laps(), JobAds(), marks_repeated_hour=False
+    )
+
+    assert [(it.offset, it.reason) for it in parsed.problems] == [(0, "the event is cut short")]
+    assert list(parsed.facts) == [f"{heading[7]}.0"]
+
+
+@given(st.integers(0, 6000), st.integers(0, 300))
+def test_the_quick_way_to_cut_a_log_agrees_with_the_careful_one(start, length):
+    whole = REAL_LOG[: text_events.boundary(REAL_LOG[:7000])]
+    data, problems = whole[:start] + whole[start + length :], []
+    careful, _ = text_events.salvage(data, problems)
+
+    assert text_events.tidy_events(whole)
+    assert text_events.tidy_events(data) in ([None] if problems else [careful, None])
+
+
+def dated_clock():
+    clock = Clock([UTC], "log")
+    clock.begin(1_798_761_598_000)
+    return clock

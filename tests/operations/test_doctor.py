@@ -59,7 +59,8 @@ def slurm(tmp_path, monkeypatch):
 def problems(session, tmp_path, sources):
     (tmp_path / "config.toml").write_text(sources)
     session.config = load_config(tmp_path / "config.toml", session.config.data)
-    findings = [finding for subject, finding in examine(session) if subject != "data folder"]
+    of_this_host = ("data folder", "installation")
+    findings = [finding for subject, finding in examine(session) if subject not in of_this_host]
     return [finding for finding in findings if finding.level != "ok"]
 
 
