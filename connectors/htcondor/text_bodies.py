@@ -7,21 +7,21 @@ from typing import Any, Final
 from jobledger.connectors.htcondor.events import Usage
 
 _ADDRESS: Final = re.compile(rb"<(?:[^>]*?[?&]alias=([^&>]+)|\[([^\]]+)\]|([^:>?]+))")
-_SLOT_HOST: Final = re.compile(rb"SlotName: \S*@(\S+)")
-_ALLOCATED: Final = re.compile(rb"\n[\t ]+((?:Cpus|GPUs|Gpus|Memory) = \d+)")
+_SLOT_HOST: Final = re.compile(rb"SlotName: .*@(\S+)")
+_ALLOCATED: Final = re.compile(rb"\n[\t ]++((?:Cpus|GPUs|Gpus|Memory) = \d+)")
 _EXIT: Final = re.compile(
     rb".*\n\s*\(\d\) (?:Normal termination \(return value (-?\d{1,10})|Abnormal termination)"
 )
 _RUN_CPU: Final = re.compile(
-    rb"Usr (\d{1,6}) (\d\d):(\d\d:\d\d), Sys (\d{1,6}) (\d\d):(\d\d:\d\d) +- +Run Remote"
+    rb"Usr (\d{1,6} \d\d):(\d\d:\d\d), Sys (\d{1,6} \d\d):(\d\d:\d\d) +- +Run Remote"
 )
 _TABLE_ROW: Final = re.compile(rb"\n[\t ]+(Cpus|GPUs|Gpus|Memory)(?: \(\w+\))? *:(.*)")
-# The usual table, in which no cell that matters is blank.
+# The usual table, in which no cell that matters is blank. `++` never gives back, which is quicker.
 _FULL_TABLE: Final = re.compile(
-    rb"Partitionable Resources : +Usage +Request +Allocated *\n"
-    rb"\t +Cpus +: +[\d.]+ +(\d{1,9}) +(\d{1,9}) *\n\t +Disk .*\n"
-    rb"(?:\t +GPUs +: +(?:[\d.]+ +)*(\d{1,9}) *\n)?"
-    rb"\t +Memory \(MB\) +: +(\d{1,9}) +(\d{1,9}) +(\d{1,9}) *(?:\n|$)"
+    rb"Partitionable Resources : ++Usage ++Request ++Allocated *+\n"
+    rb"\t ++Cpus ++: ++[\d.]++ ++(\d{1,9} ++\d{1,9}) *+\n\t ++Disk .*+\n"
+    rb"(?:\t ++GPUs ++: ++(?:[\d.]++ ++)*(\d{1,9}) *+\n)?"
+    rb"\t ++Memory \(MB\) ++: ++(\d{1,9}) ++(\d{1,9} ++\d{1,9}) *+(?:\n|$)"
 )
 _MEMORY_USED: Final = re.compile(rb".*\n\s*(\d{1,12}) +- +MemoryUsage")
 _CELL: Final = re.compile(rb"\S+")
@@ -57,8 +57,10 @@ def _host(address: bytes) -> str | None:
 
 def allocation(body: bytes) -> tuple[str | None, int | None, int | None, int | None]:
     """Host, cores, GPUs and memory of an execute event."""
-    slot = _SLOT_HOST.search(body)
-    return (_name(slot[1]) if slot else host_in(body), *_amounts(*_ALLOCATED.findall(body)))
+    details = body.find(b"\n")
+    slot = _SLOT_HOST.search(body, details)
+    cores, gpus, memory_mb = _amounts(*_ALLOCATED.findall(body, details))
+    return _name(slot[1]) if slot else host_in(body), cores, gpus, memory_mb
 
 
 _name = lru_cache(maxsize=65536)(text)
@@ -86,21 +88,31 @@ def exit_code(body: bytes) -> int | None:
 def usage(body: bytes) -> Usage:
     user = system = None
     if cpu := _RUN_CPU.search(body):
-        days, hours, rest, system_days, system_hours, system_rest = cpu.groups()
-        user = (int(days) * 24 + int(hours)) * 3_600_000 + MINUTES_AND_SECONDS[rest]
-        system = (int(system_days) * 24 + int(system_hours)) * 3_600_000
-        system += MINUTES_AND_SECONDS[system_rest]
+        hours, rest, system_hours, system_rest = cpu.groups()
+        user = _days_and_hours(hours) + MINUTES_AND_SECONDS[rest]
+        system = _days_and_hours(system_hours) + MINUTES_AND_SECONDS[system_rest]
     table = body.rfind(b"Partitionable Resources")
     if table < 0:
         return user, system, None, None, None, None, None, None
     if full := _FULL_TABLE.match(body, table):
-        asked, cores, gpus, used_mb, asked_mb, memory_mb = map(int, full.groups(b"0"))
-        return user, system, used_mb, cores, gpus, memory_mb, asked, asked_mb
+        asked, cores, gpus, asked_mb, memory_mb = _numbers(*full.group(1, 2, 4))
+        return user, system, int(full[3]), cores, gpus, memory_mb, asked, asked_mb
     heading = body[body.find(b":", table) + 1 : body.find(b"\n", table)]
     rows = {name.lower(): _cells(heading, row) for name, row in _TABLE_ROW.findall(body, table)}
     cpus, memory = rows.get(b"cpus", _NO_CELLS), rows.get(b"memory", _NO_CELLS)
     gpus = rows.get(b"gpus", _NO_CELLS)[2] or 0
     return user, system, memory[0], cpus[2], gpus, memory[2], cpus[1], memory[1]
+
+
+@lru_cache(maxsize=4096)
+def _days_and_hours(printed: bytes) -> int:
+    days, hours = printed.split()
+    return (int(days) * 24 + int(hours)) * 3_600_000
+
+
+@lru_cache(maxsize=4096)
+def _numbers(*cells: bytes | None) -> list[int]:
+    return [int(number) for cell in cells for number in (cell or b"0").split()]
 
 
 @lru_cache(maxsize=65536)

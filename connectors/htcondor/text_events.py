@@ -47,8 +47,8 @@ def tidy_events(data: bytes) -> list[Event] | None:
     if texts.pop() or not (events := _events(texts)):
         return None
     # A torn event runs into the next one, so there are more dates than endings.
-    dates = data.count(b") " + events[0][2][0][:2])
-    is_tidy = dates == len(events) and not _ANY_HEADING.search(texts[-1], 1)
+    month = events[0][2][0][: -len("-31 23")]
+    is_tidy = data.count(b") " + month) == len(events) and not _ANY_HEADING.search(texts[-1], 1)
     return events if is_tidy else None
 
 
@@ -82,12 +82,12 @@ def problem(data: bytes, offset: int, reason: str, at: int | None) -> Problem:
 def _events(texts: list[bytes]) -> list[Event]:
     """Empty unless each text begins with a heading."""
     events: list[Event] = []
-    time_text = b")?"
+    time_text, id_end, time_end = b")", 0, 0
     stamp: Stamp = ()
     for text in texts:
-        id_end = text.find(b")")
-        time_end = id_end + len(time_text)
-        if not stamp or text[id_end:time_end] != time_text:
+        # Most events have the time of the one before, in the same place.
+        if text[id_end:time_end] != time_text:
+            id_end = text.find(b")")
             if not (match := _match_time(text, id_end)):
                 return []
             time_text, stamp, time_end = match[0], match.groups(), match.end()

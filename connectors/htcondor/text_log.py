@@ -64,7 +64,7 @@ def _read_events(
 ) -> tuple[dict[str, list[Fact]], tuple[int, int] | None, list[tuple[int, str, int | None]]]:
     said: dict[str, list[Fact]] = {}
     failures: list[tuple[int, str, int | None]] = []
-    times: set[int] = set()
+    earliest = latest = 0
     recent = laps.recent
     last_stamp: Stamp = ()
     at = shift = 0
@@ -90,13 +90,13 @@ def _read_events(
             continue
         if number in CLOSING:
             laps.note_close(job, at, lap)
-        times.add(at)
+        earliest, latest = min(earliest or at, at), max(latest, at)
         if shift and marks_repeated_hour:
             new = events.in_repeated_hour(new, at, shift)
             ads.forget(job)
         if new and (earlier := said.setdefault(job, new)) is not new:
             earlier += new
-    return said, (min(times), max(times)) if times else None, failures
+    return said, (earliest, latest) if latest else None, failures
 
 
 def _facts(number: int, job: str, at: int, lap: int, body: bytes, ads: JobAds) -> list[Fact]:

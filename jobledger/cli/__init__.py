@@ -31,6 +31,8 @@ def jobledger() -> None:
 
 def main() -> None:
     os.umask(0o077)  # the ledger tells who ran what
+    # chDB imports NumPy, whose idle threads would spin at every start.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         jobledger(prog_name="jobledger")
     except (LedgerError, OSError) as error:
