@@ -1,12 +1,17 @@
-"""Gathers a reader's small batches into large ones of whole jobs."""
+"""Gathers a reader's facts into whole jobs, and those into large batches.
 
-from collections.abc import Iterator
+The first step belongs in the reading process: a job is then passed on while its facts are still
+in the CPU's cache, and arrives in one piece of memory.
+"""
+
+from collections.abc import Iterable, Iterator
 from typing import Final
 
 from jobledger.schemas.batch import Batch
 from jobledger.schemas.facts import FINISHED, Fact
 
-KEYS_PER_BATCH: Final = 20_000
+SMALL_BATCH: Final = 500
+LARGE_BATCH: Final = 20_000
 MAX_WAITING_KEYS: Final = 100_000
 
 
@@ -22,11 +27,38 @@ def whole_jobs(batches: Iterator[Batch]) -> Iterator[Batch]:
         if sum(len(it.waiting) for it in every) > MAX_WAITING_KEYS:
             for gathered in every:
                 gathered.stop_waiting()
-        if sum(len(it.ready.facts) + len(it.ready.rejects) for it in every) >= KEYS_PER_BATCH:
-            yield from (it.take() for it in every if it.has_news)
+        if _size([it.ready for it in every]) >= SMALL_BATCH:
+            yield from [it.take() for it in every if _size([it.ready])]
     for gathered in sources.values():
         gathered.stop_waiting()
         yield gathered.take()
+
+
+def large_batches(batches: Iterator[Batch]) -> Iterator[Batch]:
+    """Each batch that is stored costs a query, an insert, and later a merge."""
+    sources: dict[tuple[str, str], Batch] = {}
+    for batch in batches:
+        large = sources.setdefault((batch.source, batch.kind), batch)
+        if large is not batch:
+            for key_id in large.facts.keys() & batch.facts.keys():
+                batch.facts[key_id][:0] = large.facts[key_id]
+            large.facts |= batch.facts
+            _add_all_but_facts(large, batch)
+        if _size(sources.values()) >= LARGE_BATCH:
+            yield from sources.values()
+            sources = {}
+    yield from sources.values()
+
+
+def _size(batches: Iterable[Batch]) -> int:
+    return sum(len(it.facts) + len(it.rejects) for it in batches)
+
+
+def _add_all_but_facts(total: Batch, batch: Batch) -> None:
+    total.records += batch.records
+    total.identity = total.identity or batch.identity
+    for field in ("coverage", "gaps", "rejects", "notes", "failures"):
+        getattr(total, field).extend(getattr(batch, field))
 
 
 class _Gathered:
@@ -34,13 +66,8 @@ class _Gathered:
         self.ready = Batch(first.source, first.scheduler, kind=first.kind)
         self.waiting: dict[str, list[Fact]] = {}
 
-    @property
-    def has_news(self) -> bool:
-        return bool(self.ready.facts or self.ready.rejects)
-
     def add(self, batch: Batch) -> None:
-        ready, waiting = self.ready, self.waiting
-        ended = ready.facts
+        ended, waiting = self.ready.facts, self.waiting
         for key_id, facts in batch.facts.items():
             if key_id in ended:
                 ended[key_id] += facts
@@ -52,10 +79,7 @@ class _Gathered:
                 if fact[2] == FINISHED:
                     ended[key_id] = waiting.pop(key_id)
                     break
-        ready.records += batch.records
-        ready.identity = ready.identity or batch.identity
-        for field in ("coverage", "gaps", "rejects", "notes", "failures"):
-            getattr(ready, field).extend(getattr(batch, field))
+        _add_all_but_facts(self.ready, batch)
         if batch.coverage:  # it vouches for all facts before it
             self.stop_waiting()
 

@@ -17,12 +17,12 @@ from typing import Final
 
 import msgspec
 
-from jobledger.ingest.gathering import whole_jobs
+from jobledger.ingest.gathering import large_batches, whole_jobs
 from jobledger.ingest.inputs import Reading
 from jobledger.schemas.batch import Batch
 from jobledger.schemas.errors import LedgerError, UsageError
 
-_READ_AHEAD: Final = 400  # batches: enough to keep reading while a large one is derived
+_READ_AHEAD: Final = 80  # batches: enough to keep reading while a large one is derived
 
 
 class _Failure(msgspec.Struct):
@@ -45,7 +45,7 @@ def read_ahead(readings: list[Reading]) -> Iterator[Iterator[tuple[Reading, Batc
         yield (
             (readings[index], batch)
             for index, received in groupby(_receive(receiver), itemgetter(0))
-            for batch in whole_jobs(map(itemgetter(1), received))
+            for batch in large_batches(map(itemgetter(1), received))
         )
     finally:
         reader.kill()
@@ -85,7 +85,7 @@ def _read(readings: list[Reading], receiver: Connection, pipe: Connection) -> No
     try:
         for index, reading in enumerate(readings):
             module = import_module(f"jobledger.connectors.{reading.connector}.files")
-            for batch in module.read(reading.files, reading.options):
+            for batch in whole_jobs(module.read(reading.files, reading.options)):
                 if outbox.full():  # so far ahead that the process that stores should come first
                     os.nice(1)
                 outbox.put(msgspec.msgpack.encode((index, batch)))

@@ -1,6 +1,6 @@
-from jobledger.ingest.gathering import whole_jobs
+from jobledger.ingest.gathering import LARGE_BATCH, large_batches, whole_jobs
 from jobledger.schemas import facts
-from jobledger.schemas.batch import Batch
+from jobledger.schemas.batch import Batch, Coverage
 
 
 def test_sources_that_alternate_are_each_stored_in_one_batch_of_whole_jobs():
@@ -14,3 +14,23 @@ def test_sources_that_alternate_are_each_stored_in_one_batch_of_whole_jobs():
     gathered = [(it.source, it.records, it.facts) for it in whole_jobs(iter(small))]
     whole = {str(job): life for job in range(100)}
     assert gathered == [("alpha", 200, whole), ("beta", 200, whole)]
+
+
+def test_large_batches_keep_every_fact_and_put_coverage_after_the_facts_before_it():
+    ended, late, coverage = (
+        facts.finished(2000, "removed"),
+        facts.alive(2000),
+        Coverage("log", 0, 9),
+    )
+    jobs = [str(job) for job in range(LARGE_BATCH + 2000)]
+    small = [Batch("ap", "htcondor", {job: [ended]}, records=1) for job in jobs]
+    small.append(Batch("ap", "htcondor", {jobs[LARGE_BATCH]: [late], "open": [late]}))
+    small.append(Batch("ap", "htcondor", coverage=[coverage]))
+    first, second = large_batches(whole_jobs(iter(small)))
+
+    assert (len(first.facts), first.coverage, second.coverage) == (LARGE_BATCH, [], [coverage])
+    assert first.records + second.records == len(jobs)
+    assert first.facts | second.facts == {job: [ended] for job in jobs} | {
+        jobs[LARGE_BATCH]: [ended, late],
+        "open": [late],
+    }
