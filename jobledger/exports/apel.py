@@ -1,14 +1,9 @@
 """Writes APEL messages into the queue folder from which SSM sends."""
 
-import string
 from collections.abc import Iterable, Sequence
 from datetime import UTC
-from functools import lru_cache
-from hashlib import sha256
-from itertools import islice
 from pathlib import Path
 from typing import Any, Final
-from urllib.parse import quote
 
 import orjson
 from dirq.QueueSimple import QueueSimple
@@ -16,7 +11,8 @@ from dirq.QueueSimple import QueueSimple
 from jobledger.charging.months import Month, months_touching
 from jobledger.config import Config
 from jobledger.config.apel import ApelSettings
-from jobledger.exports.apel_records import MonthRecords, Record, zeroed
+from jobledger.exports.apel_records import MonthRecords, zeroed
+from jobledger.exports.apel_text import HEADERS, job_messages, messages_of
 from jobledger.reports.completeness import missing_input
 from jobledger.reports.periods import data_range
 from jobledger.reports.question import Question
@@ -26,16 +22,6 @@ from jobledger.store.expiry import expired_before
 from jobledger.store.ledger import Ledger, Table
 from jobledger.store.migrations import read_state, write_state
 
-HEADERS: Final = {
-    "jobs": "APEL-individual-job-message: v0.4",
-    "summaries": "APEL-summary-job-message: v0.4",
-    "normalised": "APEL-normalised-summary-message: v0.4",
-    "sync": "APEL-sync-message: v0.1",
-}
-RECORDS_PER_MESSAGE: Final = 1000
-_PLAIN: Final = string.punctuation.replace("%", "") + " "
-_LONGEST_VALUE: Final = {"Queue": 100}  # the server's columns; the others take 255
-_LARGEST_INT: Final = 2**31 - 1  # in the server's procedure for job records
 _NOTES: Final = {
     "unknown_cpu": "{:,} jobs of unknown CPU time were sent with CpuDuration 0.",
     "unknown_size": "{:,} jobs of unknown size were sent with 1 processor.",
@@ -83,7 +69,7 @@ def export(
         messages = 0
         for kind in kinds:
             if kind == "jobs":
-                messages += _enqueue(queue, kind, records.jobs())
+                messages += sum(_enqueue(queue, job_messages(page)) for page in records.jobs())
                 continue
             # The server keeps a summary until one with its key replaces it.
             current = getattr(records, kind)()
@@ -92,7 +78,7 @@ def export(
             gone = [key for key in orjson.loads(state.get(name, "[]")) if key not in keys]
             if keys or gone:
                 write_state(ledger.engine, {name: orjson.dumps(gone + keys).decode()})
-            messages += _enqueue(queue, kind, gone + current)
+            messages += _enqueue(queue, messages_of(kind, gone + current))
         if messages:
             rows.append({"month": month.name, "messages": messages, **records.counts()})
     columns = ["month", "messages", "jobs", *_NOTES]
@@ -115,45 +101,5 @@ def _months(ledger: Ledger, question: Question, state: dict[str, str]) -> list[M
     return sorted(month for month in months if month.start < end and month.end > start)
 
 
-def _enqueue(queue: QueueSimple, kind: str, records: Iterable[Record]) -> int:
-    messages, rest = 0, iter(records)
-    while page := list(islice(rest, RECORDS_PER_MESSAGE)):
-        # The server refuses a whole message for one record, so a doubtful one travels alone.
-        usual: list[Record] = []
-        parts = [usual]
-        for record in page:
-            largest = max(record.get("CpuDuration", 0), record.get("MemoryReal") or 0)
-            if kind == "jobs" and largest > _LARGEST_INT:
-                parts.append([record])
-            else:
-                usual.append(record)
-        for part in filter(None, parts):
-            queue.add(f"{HEADERS[kind]}\n{''.join(map(_record_text, part))}")
-            messages += 1
-    return messages
-
-
-def _record_text(record: Record) -> str:
-    lines = [
-        f"{key}: {it if type(it) is int else _value(key, it)}\n"
-        for key, it in record.items()
-        if it is not None and it != ""
-    ]
-    return "".join(lines) + "%%\n"
-
-
-def _value(key: str, value: Any) -> str:
-    if isinstance(value, dict):
-        ((name, number),) = value.items()
-        return f"{{{name}: {number}}}"
-    return _plain(key, value) if isinstance(value, str) else str(value)
-
-
-@lru_cache(maxsize=1024)
-def _plain(key: str, value: str) -> str:
-    # Messages are ASCII, and `%%` ends a record even in mid-line. Percent-encoding leaves neither
-    # that nor a line break. One overlong value would have the server refuse its whole message.
-    text = quote(value, safe=_PLAIN)
-    if len(text) <= (longest := _LONGEST_VALUE.get(key, 255)):
-        return text
-    return f"{text[: longest - 17]}~{sha256(text.encode()).hexdigest()[:16]}"
+def _enqueue(queue: QueueSimple, texts: Iterable[str]) -> int:
+    return len([queue.add(text) for text in texts])

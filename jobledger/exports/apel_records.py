@@ -4,14 +4,15 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any, Final
 
+import orjson
+
 from jobledger.charging.months import Month
 from jobledger.charging.projects import any_of, first_of
 from jobledger.charging.rates import in_force
 from jobledger.config import Config
 from jobledger.config.apel import ApelSettings
-from jobledger.store.ledger import Ledger, Table, literal
-
-type Record = dict[str, Any]
+from jobledger.exports.apel_text import Columns, Record, Scored
+from jobledger.store.ledger import Ledger, literal
 
 # The server needs a benchmark. A score of 0 claims no normalised work.
 _NO_BENCHMARK: Final = {"si2k": 0.0}
@@ -24,14 +25,16 @@ class MonthRecords:
         self, ledger: Ledger, config: Config, settings: ApelSettings, month: Month
     ) -> None:
         self._ledger, self._settings = ledger, settings
-        self._levels = [_NO_BENCHMARK, *({it.name: it.score} for it in config.benchmarks)]
+        self._levels: list[dict[str, float]] = [_NO_BENCHMARK]
+        self._levels += ({it.name: it.score} for it in config.benchmarks)
         year, number = map(int, month.name.split("-"))
         self._month = {"Site": settings.site, "Month": number, "Year": year}
         vos = [(any_of(it.members), _text(it.vo or settings.vo)) for it in config.projects]
         sources = f"source IN ({', '.join(map(literal, settings.sources))})"
         # APEL multiplies wall time by processors, so runs of other sizes are scaled to the last.
         self._jobs = f"""(
-            SELECT source, id, job_id, user, queue, memory_used_mb, cpu, cores,
+            SELECT source, id, job_id, user, queue, cpu, cores,
+                toInt64(round(memory_used_mb * 1024)) AS memory_kb,
                 {first_of([*vos, ("1", _text(settings.vo))], "String")} AS vo,
                 {in_force(config, config.benchmarks, "ended_at")} AS benchmark,
                 toUInt32(greatest(round(ifNull(cores, 1)), 1)) AS processors,
@@ -59,27 +62,29 @@ class MonthRecords:
             "no_vo": sum(it["jobs"] for it in groups if it["vo"] is None),
         }
 
-    def jobs(self) -> Iterator[Record]:
-        for job in (job for page in self._pages() for job in page.dicts()):
-            memory_mb = job["memory_used_mb"]
+    def jobs(self) -> Iterator[Columns]:
+        levels = [Scored.of(it) for it in self._levels]
+        for page in self._pages():
+            sources = page["source"]
+            count = len(sources)
             yield {
-                "Site": self._settings.site,
-                "SubmitHost": self._host(job["source"]),
-                "MachineName": job["source"],
-                "Queue": job["queue"],
+                "Site": [self._settings.site] * count,
+                "SubmitHost": list(map(self._host, sources)),
+                "MachineName": sources,
+                "Queue": page["queue"],
                 # The server tells jobs apart by site, id and end time alone.
-                "LocalJobId": f"{job['job_id']}@{job['source']}",
-                "LocalUserId": job["user"],
-                "VO": job["vo"],
-                "WallDuration": job["wall_seconds"],
-                "CpuDuration": job["cpu_seconds"],
-                "Processors": job["processors"],
-                "StartTime": job["start_time"],
-                "EndTime": job["end_time"],
-                "InfrastructureDescription": "jobledger",
-                "InfrastructureType": self._settings.infrastructure,
-                "MemoryReal": None if memory_mb is None else round(memory_mb * 1024),
-                "ServiceLevel": self._levels[job["benchmark"]],
+                "LocalJobId": list(map("{}@{}".format, page["job_id"], sources, strict=True)),
+                "LocalUserId": page["user"],
+                "VO": page["vo"],
+                "WallDuration": page["wall_seconds"],
+                "CpuDuration": page["cpu_seconds"],
+                "Processors": page["processors"],
+                "StartTime": page["start_time"],
+                "EndTime": page["end_time"],
+                "InfrastructureDescription": ["jobledger"] * count,
+                "InfrastructureType": [self._settings.infrastructure] * count,
+                "MemoryReal": page["memory_kb"],
+                "ServiceLevel": [levels[it] for it in page["benchmark"]],
             }
 
     def summaries(self) -> list[Record]:
@@ -127,14 +132,12 @@ class MonthRecords:
     def _host(self, source: str) -> str:
         return self._settings.submit_hosts.get(source, source)
 
-    def _pages(self) -> Iterator[Table]:
+    def _pages(self) -> Iterator[Columns]:
         pages = self.counts()["jobs"] // _JOBS_AT_A_TIME + 1
         for page in range(pages):
-            yield self._ledger.table(
-                f"SELECT * EXCEPT (id, cpu, cores) FROM {self._jobs}"
-                f" WHERE cityHash64(id) % {pages} = {page}"
-                " ORDER BY end_time, source, job_id"
-            )
+            sql = f"""SELECT * EXCEPT (id, cpu, cores) FROM {self._jobs}
+                WHERE cityHash64(id) % {pages} = {page} ORDER BY end_time, source, job_id"""
+            yield orjson.loads(self._ledger.engine.query(sql, fmt="JSONColumns"))
 
 
 def zeroed(record: Record) -> Record:

@@ -56,8 +56,10 @@ def report(ledger: Ledger, question: Question) -> Table:
         FROM {periods.pieces("1", _RUNS)})"""
     # A set of ids for each of a million rows would take longer than all the rest.
     jobs_if = "max({})" if by_job else "uniqExactIf(job_hash, {})"
+    # A job's hash settles its other columns, and is a much smaller key.
+    shown = [f"any(it.{name}) AS {name}" if by_job else name for name in groups]
     table = ledger.table(f"""
-        SELECT {keys}, {jobs_if.format("1")} AS jobs,
+        SELECT {", ".join(["period_number", *shown])}, {jobs_if.format("1")} AS jobs,
             sum(held) / {HOUR} AS core_hours,
             sum(used) / {HOUR} AS cpu_hours,
             sum(counted) / nullIf(sum(capacity), 0) AS cpu_utilization,
@@ -74,8 +76,8 @@ def report(ledger: Ledger, question: Question) -> Table:
             sum({jobs_if.format("ifNull(unmeasured, 0) > 0")}) OVER () AS unmeasured_jobs
         FROM (
             SELECT {keys}, {_terms(_OF_SPANS)} FROM {periods.pieces("run IS NOT NULL")}
-            UNION ALL SELECT {keys}, {_terms(_OF_RUNS)} FROM {runs})
-        GROUP BY {keys} {", job_hash" if by_job else ""}
+            UNION ALL SELECT {keys}, {_terms(_OF_RUNS)} FROM {runs}) AS it
+        GROUP BY {"period_number, job_hash" if by_job else keys}
         ORDER BY wasted_core_hours DESC, core_hours DESC, {keys} {question.limit_clause}""")
     unsized, unmeasured = table.rows[0][-2:] if table.rows else (0, 0)
     notes = missing_input(ledger, question) + unknown_size(unsized)
