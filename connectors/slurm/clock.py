@@ -12,6 +12,14 @@ from jobledger.schemas.times import from_ms, to_ms
 _NO_TIME: Final = frozenset(("", "unknown", "none", "n/a"))
 _DAY_FIRST: Final = re.compile(r"^(\d\d)\.(\d\d)\.(\d{4})")
 _SLASHED: Final = re.compile(r"^(\d{4})/(\d\d)/(\d\d)")
+_MONTH_NAMED: Final = re.compile(r"\d\d?[ -][A-Za-z]{3}[ -]")
+
+
+def _moment(text: str) -> datetime:
+    """ISO 8601, or another spelling that has only one reading."""
+    if _MONTH_NAMED.match(text):
+        return datetime.strptime(text.replace("-", " "), "%d %b %Y %H:%M:%S")
+    return datetime.fromisoformat(_SLASHED.sub(r"\1-\2-\3", _DAY_FIRST.sub(r"\3-\2-\1", text)))
 
 
 def epoch(seconds: int | None) -> int | None:
@@ -44,9 +52,7 @@ class Clock:
         if text.lower() in _NO_TIME:
             return None
         try:
-            moment = datetime.fromisoformat(
-                _SLASHED.sub(r"\1-\2-\3", _DAY_FIRST.sub(r"\3-\2-\1", text))
-            )
+            moment = _moment(text)
             if len(text) <= len("2027-01-31") or not 1970 <= moment.year < 2100:
                 raise ValueError
         except ValueError:

@@ -200,7 +200,7 @@ class _Reader:
             user.strip() or None, account.strip() or None, queue.strip() or None, name or None,
             nodes, _allocation(allocated, cores),
             _request(requested, asked_cores, asked_memory, cores, node_count),
-            status, restarts > "0",
+            status, restarts.strip(" 0.").isdecimal(),
         )  # fmt: skip
         # Zero is also what sacct prints with -X, and where nothing gathers it.
         if used := duration(cpu):

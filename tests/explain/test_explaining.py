@@ -10,6 +10,7 @@ from jobledger.explain.reconcile import reconcile
 from jobledger.explain.story import stories
 from jobledger.operations import forgetting
 from jobledger.reports.question import parse_question
+from jobledger.schemas import facts
 from jobledger.schemas.batch import Batch, Reject
 from jobledger.schemas.errors import LedgerError
 from jobledger.schemas.records import FOREVER
@@ -95,6 +96,22 @@ def test_reconcile_slurm_and_missing_records(session, tmp_path):
         ["missing_from_scheduler", 1, 0, 1, 1],
     ]
     assert [row[1:3] for row in late] == [["total", 1], ["earlier_attempts", 1]]
+
+
+def test_reconcile_names_a_suspension_that_the_scheduler_left_out(session):
+    start = T0 * 1000
+    said = [
+        facts.executing(start, cores=2),
+        facts.suspended(start + 600_000),
+        facts.resumed(start + 2_400_000),
+        facts.finished(start + 3_600_000, "completed", 0, ends_run=True),
+        facts.totals(start + 3_600_000, runs=1, wall=1_800_000, core_time=3_600_000),
+    ]
+    session.send([Batch("ap1", "htcondor", {"1.0": said})])
+
+    rows = reconcile(session.ledger, parse_question(session.config)).rows
+
+    assert [row[1:6] for row in rows] == [["total", 1, 1, 2, 1], ["suspension", 1, 1, 2, 1]]
 
 
 def test_job_says_what_each_attempt_did_and_what_is_proven(session, tmp_path):

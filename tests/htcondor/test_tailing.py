@@ -179,3 +179,13 @@ def test_a_running_jobs_usage_grows_and_can_be_queried_during_run(cli, tmp_path)
     wait_for(lambda: core_seconds() > first)
     runner.terminate()
     assert runner.wait(60) == 0
+
+
+def test_a_second_run_on_one_data_folder_is_refused(cli, tmp_path):
+    running_job(tmp_path / "EventLog", seconds_ago=100)
+    cli.configure('[[source]]\nname = "ap1"\nkind = "htcondor"\nevent_log = "EventLog"')
+    first = cli.start("run")
+    wait_for(lambda: cli.sql("SELECT job_id FROM jobs"))
+
+    assert "another jobledger is already reading" in cli("run", "--once", status=1).stderr
+    assert first.poll() is None

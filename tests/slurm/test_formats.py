@@ -12,6 +12,7 @@ from benchmarks.traffic.slurm import Attempt, filetxt_line
 from jobledger.connectors.base import InputFile, ReadOptions
 from jobledger.connectors.slurm import files, json_values
 from jobledger.schemas.errors import LedgerError
+from jobledger.streams.entries import changed_entries
 from tests.slurm import captures
 from tests.slurm.ledger import T0, derived, hook_line, jobs, read, reasons, written
 from tests.support.loading import load, view
@@ -61,6 +62,8 @@ FORMS = {
     "two files joined": CLEAN + CLEAN,
     "lower case": CLEAN.lower().replace("t03", "T03"),
     "other dates": CLEAN.replace("2025-01-02T", "02.01.2025 "),
+    "named month": CLEAN.replace("2025-01-02T", "2 Jan 2025 "),
+    "named month with dashes": CLEAN.replace("2025-01-02T", "02-JAN-2025 "),
     "no last line end": CLEAN[:-1],
     "fixed width": fixed(ROWS),
 }
@@ -70,6 +73,16 @@ FORMS = {
 def test_each_form_of_a_table_gives_the_same_jobs(tmp_path, form):
     batches = written(tmp_path, FORMS[form])
     assert (summary(batches), reasons(batches)) == (EXPECTED, [])
+
+
+@pytest.mark.parametrize(("restarts", "uses"), [("0", 2), ("0.0", 2), ("10", 1), ("1.0", 1)])
+def test_restarts_tell_a_requeue_from_a_reuse_of_the_id(tmp_path, restarts, uses):
+    later = [it.replace("2025-01", "2025-03") for it in ROWS[0]]
+    rows = [[*row, row[4]] for row in (ROWS[0], later)]
+    text = table([[*HEADER, "Submit", "Restarts"], [*rows[0], "0"], [*rows[1], restarts]])
+    (batch,) = written(tmp_path, text)
+    (entry,) = changed_entries(batch, {}, None)
+    assert len(entry.jobs) == uses
 
 
 @pytest.mark.parametrize("end", ["\n", "|\n"])
