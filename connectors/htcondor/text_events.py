@@ -47,9 +47,10 @@ def tidy_events(data: bytes) -> list[Event] | None:
     if texts.pop() or not (events := _events(texts)):
         return None
     # A torn event runs into the next one, so there are more dates than endings.
-    month = events[0][2][0][: -len("-31 23")]
-    is_tidy = data.count(b") " + month) == len(events) and not _ANY_HEADING.search(texts[-1], 1)
-    return events if is_tidy else None
+    months = {hour[: -len("-31 23")] for hour in {stamp[0] for _, _, stamp, _ in events}}
+    if len(months) > 1 or data.count(b") " + months.pop()) != len(events):
+        return None
+    return None if _ANY_HEADING.search(texts[-1], 1) else events  # it can be of the next month
 
 
 def salvage(data: bytes, problems: list[Problem]) -> tuple[list[Event], list[int]]:

@@ -247,6 +247,17 @@ def test_an_event_that_a_torn_one_runs_into_is_found(heading, cut):
     assert list(parsed.facts) == [f"{heading[7]}.0"]
 
 
+def test_a_torn_event_is_found_next_to_the_end_of_a_month():
+    data = (
+        b"006 (007.000.000) 2026-01-31 23:59:58 Image size of"
+        b"009 (008.000.000) 2026-01-31 23:59:59 Job was aborted.\n...\n"
+        b"009 (009.000.000) 2026-02-01 00:00:01 Job was aborted.\n...\n"
+    )
+    parsed = text_log.parse(data, dated_clock(), Laps(), JobAds(), marks_repeated_hour=False)
+
+    assert (len(parsed.problems), list(parsed.facts)) == (1, ["8.0", "9.0"])
+
+
 @given(st.integers(0, 6000), st.integers(0, 300))
 def test_the_quick_way_to_cut_a_log_agrees_with_the_careful_one(start, length):
     whole = REAL_LOG[: text_events.boundary(REAL_LOG[:7000])]
