@@ -22,6 +22,7 @@ def whole_jobs(batches: Iterator[Batch]) -> Iterator[Batch]:
     for batch in batches:
         if (batch.source, batch.kind) not in sources:
             sources[batch.source, batch.kind] = _Gathered(batch)
+            yield _empty_like(batch)  # default names go to sources in the order of the input
         sources[batch.source, batch.kind].add(batch)
         every = sources.values()
         if sum(len(it.waiting) for it in every) > MAX_WAITING_KEYS:
@@ -45,9 +46,15 @@ def large_batches(batches: Iterator[Batch]) -> Iterator[Batch]:
             large.facts |= batch.facts
             _add_all_but_facts(large, batch)
         if _size(sources.values()) >= LARGE_BATCH:
-            yield from sources.values()
-            sources = {}
+            for source, large in sources.items():
+                if _size([large]):
+                    sources[source] = _empty_like(large)
+                    yield large
     yield from sources.values()
+
+
+def _empty_like(batch: Batch) -> Batch:
+    return Batch(batch.source, batch.scheduler, kind=batch.kind, identity=batch.identity)
 
 
 def _size(batches: Iterable[Batch]) -> int:
@@ -63,7 +70,7 @@ def _add_all_but_facts(total: Batch, batch: Batch) -> None:
 
 class _Gathered:
     def __init__(self, first: Batch) -> None:
-        self.ready = Batch(first.source, first.scheduler, kind=first.kind)
+        self.ready = _empty_like(first)
         self.waiting: dict[str, list[Fact]] = {}
 
     def add(self, batch: Batch) -> None:
@@ -88,6 +95,5 @@ class _Gathered:
         self.waiting = {}
 
     def take(self) -> Batch:
-        taken = self.ready
-        self.ready = Batch(taken.source, taken.scheduler, kind=taken.kind, identity=taken.identity)
+        taken, self.ready = self.ready, _empty_like(self.ready)
         return taken

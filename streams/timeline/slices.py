@@ -28,8 +28,10 @@ def join_slices(life: Life) -> list[Fact]:
 
 
 def _reach(report: Fact, life: Life) -> int:
-    sightings = (it[0] for it in life.progress if it[3] == report[0])
-    return int(report[_END] or max(report[0], report[_ALIVE] or 0, *sightings))
+    if report[_END]:
+        return int(report[_END])
+    sightings = [it[0] for it in life.progress if it[3] == report[0]]
+    return int(max(report[0], report[_ALIVE] or 0, *sightings))
 
 
 def _furthest(run: list[tuple[Fact, int]]) -> tuple[Fact, int]:
