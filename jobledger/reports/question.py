@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, tzinfo
 from importlib import import_module
 from typing import Final
@@ -20,6 +20,7 @@ DIMENSIONS: Final = (
     "source", "scheduler", "project", "account", "user", "queue", "category", "jobset_id", "job_id",
 )  # fmt: skip
 FILTERS: Final = ("source", "account", "user", "queue")
+_IDS: Final = frozenset(("job_id", "jobset_id"))
 _ALIASES: Final = {"job": "job_id", "jobset": "jobset_id", "partition": "queue", "group": "account"}
 
 
@@ -111,11 +112,21 @@ def parse_time(text: str | None, zone: tzinfo, option: str) -> int | None:
     return to_ms(moment if moment.tzinfo else moment.replace(tzinfo=zone))
 
 
+def keeping_sources_apart(ledger: Ledger, question: Question) -> Question:
+    """Two sources can have the same job or jobset id, and those must not share a row."""
+    by = question.by or ()
+    if "source" in by or "source" in dict(question.only) or _IDS.isdisjoint(by):
+        return question
+    has_several = len(ledger.rows("SELECT DISTINCT source FROM ledger LIMIT 2")) > 1
+    return replace(question, by=("source", *by)) if has_several else question
+
+
 def answer(name: str, ledger: Ledger, question: Question) -> Table:
     if name not in REPORTS:
         raise UsageError(f"unknown report {name!r}: choose from {', '.join(REPORTS)}")
     if question.at is not None and name != "queue":
         raise UsageError("--at is for the queue report: give this one --from and --to")
+    question = keeping_sources_apart(ledger, question)
     if "project" in (question.by or ()):
         if not question.config.projects:
             raise UsageError(

@@ -92,3 +92,19 @@ def test_a_wrong_question_is_told_what_to_type(session, asked, advice):
 
     with pytest.raises(UsageError, match=advice):
         usage(session, **asked)
+
+
+@pytest.mark.parametrize("by", ["job_id", "jobset_id"])
+def test_equal_ids_of_two_sources_get_a_row_each(session, by):
+    def job(cores):
+        return {"1": ran("2026-10-01 10:00", "2026-10-01 11:00", cores=cores)}
+
+    session.send([Batch("alpha", "any", job(2))])
+    assert usage(session, by=by).columns[:2] == ["period", by]
+
+    session.send([Batch("beta", "any", job(3))])
+    rows = usage(session, by=by).dicts()
+    assert [(it["source"], it[by], it["core_hours"]) for it in rows] == [
+        ("alpha", "1", 2),
+        ("beta", "1", 3),
+    ]

@@ -19,7 +19,7 @@ def command(
 ) -> None:
     """Close a month's bill, show it as it was closed, or list what has changed since."""
     from jobledger.charging import statements
-    from jobledger.reports.question import parse_question
+    from jobledger.reports.question import keeping_sources_apart, parse_question
     from jobledger.schemas.errors import LedgerError
     from jobledger.session import Session
 
@@ -27,9 +27,10 @@ def command(
         raise click.UsageError(f"name the month, as in `statement {action} 2027-01`")
     if by is not None and action not in ("close", "show"):
         raise click.UsageError("--by is for close and show")
-    groups = parse_question(config, by=by).groups(("account",), statements.COLUMNS)
     with Session(config) as session:
         ledger = session.ledger
+        question = keeping_sources_apart(ledger, parse_question(config, by=by))
+        groups = question.groups(("account",), statements.COLUMNS)
         if action == "list" or month is None:
             table = statements.listing(ledger)
         elif action == "close":
