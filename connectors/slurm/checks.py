@@ -62,8 +62,12 @@ def _is_configured() -> bool:
 def check(settings: Settings, context: Context) -> Iterator[Finding]:
     if settings.spool and not os.access(settings.spool, os.R_OK | os.W_OK | os.X_OK):
         yield failed(f"cannot read and delete in {settings.spool}", _make_spool(settings, "slurm"))
+    elif settings.spool:
+        yield ok(f"can read and delete in {settings.spool}")
     if settings.jobcomp_log and not os.access(settings.jobcomp_log, os.R_OK):
         yield failed(f"cannot read {settings.jobcomp_log}", "Let jobledger's user read it.")
+    elif settings.jobcomp_log:
+        yield ok(f"can read {settings.jobcomp_log}")
     if settings.jobcomp_kafka:
         yield _kafka(settings, settings.jobcomp_kafka, context)
     if settings.sacct is False and settings.squeue is False:

@@ -150,7 +150,9 @@ def listing(ledger: Ledger) -> Table:
         found, _ = read_charges(ledger, it.charges([]), [])
         total = sum(costs([charge for charge in found if not charge.is_unproven], it.decimals))
         rows.append([it.month, it.closed_at, total, it.currency])
-    notes = () if rows else ("No month is closed: close one with `statement close 2027-01`.",)
+    notes = (
+        () if rows else ("No month is closed: once one is over, use `statement close YYYY-MM`.",)
+    )
     return Table(["month", "closed_at", "cost", "currency"], rows, notes)
 
 

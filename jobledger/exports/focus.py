@@ -74,7 +74,7 @@ def export(ledger: Ledger, question: Question) -> Table:
                 row = _row(month, groups, charge, cost, settings.provider) | billed | marks
                 rows.append([row[column] for column in _HEADER])
     if not rows:
-        notes.append("Nothing was charged in those months: try without --from and --to.")
+        notes.append("Nothing was charged in those months: try without --month, --from or --to.")
     return Table(_HEADER, rows, tuple(dict.fromkeys(notes)))
 
 

@@ -1,5 +1,6 @@
 """`doctor`: tries every connection and setting that the config depends on."""
 
+import os
 import shutil
 import stat
 from collections.abc import Callable, Iterator
@@ -44,9 +45,18 @@ def examine(session: Session) -> Iterator[tuple[str, Finding]]:
         checks.append((source.name, partial(_secret_files, source)))
         checks.append((source.name, partial(_source, source, Context(True, config.zone))))
     if not (config.sources or config.kafka):
-        yield "config", warning("it has no [[source]]", "Write one with `jobledger init`.")
+        yield (
+            "config",
+            warning(
+                "it has no [[source]]", "Add one, or have `jobledger init` write a new config."
+            ),
+        )
     if not compiled.is_in_use():
-        remedy = "Install a C compiler and Python's headers, then jobledger again."
+        remedy = (
+            "Unset JOBLEDGER_UNCOMPILED."
+            if os.environ.get("JOBLEDGER_UNCOMPILED")
+            else "Install it again, with a C compiler and Python's headers at hand."
+        )
         yield "installation", warning("it is not compiled, and so slower", remedy)
     for subject, check in checks:
         try:
