@@ -4,7 +4,7 @@
 name: jobledger
 
 x-jobledger: &jobledger
-  image: jobledger:0.1.0
+  image: jobledger:0.2.0
   restart: unless-stopped
   init: true
   read_only: true

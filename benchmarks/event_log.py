@@ -24,10 +24,14 @@ def run(bench: Bench) -> None:
             label = f"{events:,} events{' with 028' * with_ads}, {log.stat().st_size >> 20} MB"
             peers = [job_event_log(log)]
             if not with_ads:
-                userlog = [bench.condor_tools() / "condor_userlog", "-raw", log]
-                peers.append(Peer("condor_userlog -raw", userlog, NO_POOL))
+                peers.append(condor_userlog(bench, log))
             data = bench.compare_ingest(label, log, *peers)
             bench.check_totals(data, TOTALS_QUERY, pool.totals())
+
+
+def condor_userlog(bench: Bench, log: Path) -> Peer:
+    command = [bench.condor_tools() / "condor_userlog", "-raw", log]
+    return Peer("condor_userlog -raw", command, NO_POOL)
 
 
 def job_event_log(log: Path) -> Peer:

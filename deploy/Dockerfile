@@ -1,4 +1,4 @@
-# From the top of the checkout: docker build -f deploy/Dockerfile -t jobledger:0.1.0 .
+# From the top of the checkout: docker build -f deploy/Dockerfile -t jobledger:0.2.0 .
 FROM python:3.14.8-slim-trixie AS build
 RUN apt-get update && apt-get install -y --no-install-recommends gcc libc6-dev \
     && rm -rf /var/lib/apt/lists/*

@@ -51,7 +51,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: worker
-          image: jobledger:0.1.0 # where you pushed the image of deploy/Dockerfile
+          image: jobledger:0.2.0 # where you pushed the image of deploy/Dockerfile
           args: [worker]
           ports:
             - {name: metrics, containerPort: 9464}
